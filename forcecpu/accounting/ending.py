@@ -1,0 +1,74 @@
+"""The end of a process: the summary, and strict mode's exit status."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+
+from .. import isolation
+from . import console, policy
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+callbacks: list[Callable[[], None]] = []
+"""Run once at exit, after the summary."""
+
+_requested_status: object = None
+
+
+def note_status(status: object) -> None:
+    """Remembers the status that the program chose, which an exit hook cannot see."""
+    global _requested_status
+    _requested_status = status
+
+
+def finish() -> bool:
+    """Says the last words of this process, and whether it has to fail."""
+    policy.show_summary()
+    while callbacks:
+        callbacks.pop(0)()
+    blocked = policy.take_blocked()
+    if blocked is None:
+        return False
+    if not hasattr(sys, "last_value") and not _program_failed():
+        console.error(f"failing although the program caught the error: {blocked}")
+    return True
+
+
+def _program_failed() -> bool:
+    if isinstance(_requested_status, int):
+        # A POSIX parent sees only the lowest byte.
+        return bool(_requested_status % 256 if os.name == "posix" else _requested_status)
+    return _requested_status is not None
+
+
+def _at_exit() -> None:
+    if finish() and not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+        _exit_last(_requested_status if isinstance(_requested_status, int) and _program_failed() else 1)
+
+
+def _exit_last(status: int) -> None:
+    """Overrides the exit status, if possible after Python has flushed and closed the program's files."""
+    try:
+        ctypes = isolation.load("ctypes")
+        libc = ctypes.CDLL(None)
+        register = getattr(libc, "__cxa_atexit")
+        register(libc._exit, ctypes.c_void_p(status), None)
+        register(libc.fflush, None, None)
+    except (ImportError, OSError, AttributeError, TypeError):
+        import gc
+        import io
+
+        for stream in gc.get_objects():
+            if issubclass(type(stream), io.IOBase):
+                try:
+                    stream.flush()
+                except (OSError, ValueError):
+                    continue
+        os._exit(status)
+
+
+atexit.register(_at_exit)

@@ -1,0 +1,24 @@
+"""The errors that a program can meet."""
+
+from __future__ import annotations
+
+from . import frames
+
+
+class GpuAttemptError(RuntimeError):
+    """Strict mode stopped an explicit request for a GPU."""
+
+    __module__ = "forcecpu"
+
+
+class UnsupportedOnCpuError(RuntimeError):
+    """The program asked for something that has no faithful CPU equivalent."""
+
+    __module__ = "forcecpu"
+
+
+def unsupported(api: str, way_out: str) -> UnsupportedOnCpuError:
+    """The error to raise for `api`, naming the program's line and what to do instead."""
+    frame = frames.call_site()
+    place = f"{frames.display_name(frame.f_code.co_filename)}:{frame.f_lineno}"
+    return UnsupportedOnCpuError(f"{api} at {place} cannot run on a CPU under forcecpu. {way_out}")

@@ -1,0 +1,75 @@
+"""Whose code a frame belongs to, and which frame made a call."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import FrameType
+
+# Ordered, so that `>= LIBRARY` means "a line that somebody could edit".
+OURS, FRAMEWORK, STANDARD, LIBRARY, USER = range(5)
+
+_PACKAGES = {"forcecpu": OURS, "_forcecpu_gate": OURS, "wrapt": OURS}
+# Paddle 2.6 wraps many of its methods with the `decorator` package.
+_PACKAGES.update(dict.fromkeys(("torch", "functorch", "torchgen", "paddle", "decorator"), FRAMEWORK))
+_GENERATED_BY_FRAMEWORK = ("<eval_with_key>", "<decorator-gen-")
+_STANDARD_FOLDER = os.path.dirname(os.__file__) + os.sep
+_MOST_FILES = 20_000
+
+owners: dict[str, int] = {}
+display_name: Callable[[str], str] = str
+"""Turns a code object's file name into the one that people see. A notebook names its cells here."""
+
+
+def is_ours_or_framework(module_name: str) -> bool:
+    return module_name.partition(".")[0] in _PACKAGES
+
+
+def owner_of_file(path: str) -> int:
+    """STANDARD, LIBRARY or USER, by where the file lies."""
+    if "site-packages" in path or "dist-packages" in path:
+        return LIBRARY
+    return STANDARD if path.startswith((_STANDARD_FOLDER, "<frozen ")) else USER
+
+
+def owner(frame: FrameType) -> int:
+    path = frame.f_code.co_filename
+    known = owners.get(path)
+    if known is None:
+        known = _PACKAGES.get(str(frame.f_globals.get("__name__")).partition(".")[0])
+        if known is None:
+            known = FRAMEWORK if path.startswith(_GENERATED_BY_FRAMEWORK) else owner_of_file(path)
+        # Generated code from unrelated modules shares names such as "<string>".
+        if path.startswith("<") and not path.startswith(("<frozen ", *_GENERATED_BY_FRAMEWORK)):
+            return known
+        if len(owners) >= _MOST_FILES:
+            owners.clear()
+        owners[path] = known
+    return known
+
+
+def caller() -> FrameType:
+    """The nearest frame outside forcecpu, which may be the framework's own."""
+    frame = sys._getframe(1)
+    while owner(frame) == OURS and frame.f_back is not None:
+        frame = frame.f_back
+    return frame
+
+
+def called_by_framework() -> bool:
+    """Whether the framework made the call in progress for its own purposes, rather than the program."""
+    return owner(caller()) == FRAMEWORK
+
+
+def call_site(start: FrameType | None = None) -> FrameType:
+    """The nearest frame outside forcecpu, the framework and the standard library, or else `caller()`."""
+    frame: FrameType | None = start or sys._getframe(1)
+    while frame is not None:
+        if owner(frame) >= LIBRARY:
+            return frame
+        frame = frame.f_back
+    return caller()

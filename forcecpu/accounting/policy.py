@@ -1,0 +1,207 @@
+"""Decides what becomes of each attempt, and keeps the tally. Wrappers ask here and never read the mode."""
+
+from __future__ import annotations
+
+import os
+from _collections import deque  # type: ignore[import-not-found]
+from _contextvars import ContextVar
+from sys import _getframe
+from time import time
+
+from . import console, frames, summary
+from .errors import GpuAttemptError
+from .frames import LIBRARY, owners
+from .record import Attempt, Site
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import FrameType
+
+    from ..settings import Settings
+    from .logfile import LogFile
+
+MOST_RECENT = 10_000
+MOST_SITES = 10_000
+_ACTIONS = {"redirect": "redirected", "strict": "blocked", "audit": "allowed"}
+
+redirecting = False
+"""Whether GPU work has to happen on the CPU. For wrappers that have no attempt of their own to report."""
+pretend = "guards"
+
+_action: str | None = None
+_log: LogFile | None = None
+_sites: dict[tuple[object, ...], Site] = {}
+_recent: deque[tuple[Site, float, int | None]] = deque(maxlen=MOST_RECENT)
+_unlisted = 0
+_blocked: list[str] = []
+# The enclosing constructors, or None while an attempt that is already counted is carried out.
+_scope: ContextVar[tuple[str, ...] | None] = ContextVar("forcecpu_scope", default=())
+
+
+def request(
+    kind: str,
+    framework: str,
+    api: str,
+    device: str | None,
+    nbytes: int | None = None,
+    explicit: bool = True,
+    depth: int = 2,
+) -> bool:
+    """Accounts for one attempt. True means "do it on the CPU", False "call the original untouched".
+
+    Raises GpuAttemptError in strict mode, unless the kind is "default" or `explicit` is false.
+    The search for the call site starts `depth` frames up, which only a hot path needs to say.
+    """
+    action = _action
+    inside = _scope.get()
+    if action is None or inside is None:
+        return redirecting
+    if action == "blocked" and (not explicit or kind == "default"):
+        action = "redirected"
+    try:
+        frame = _getframe(depth)
+    except ValueError:
+        frame = _getframe(1)
+    file = frame.f_code.co_filename
+    if owners.get(file, 0) < LIBRARY:
+        frame = frames.call_site(frame)
+        file = frame.f_code.co_filename
+    key = (file, frame.f_lineno, api, device, kind, inside, action)
+    site = _sites.get(key)
+    if site is None:
+        site = _add_site(key, kind, framework, api, device, frame, inside, action)
+    site.count += 1
+    if nbytes:
+        site.bytes += nbytes
+    now = time()
+    _recent.append((site, now, nbytes))
+    if _log is not None:
+        _log.write(site, now, nbytes)
+    if site.count == 1:
+        summary.announce(site, summary.describe(site, nbytes))
+    if action == "blocked":
+        message = f"{api} asked for {device or 'a GPU'} at {site.file}:{site.line}, which strict mode forbids"
+        _blocked[1:] = [message]
+        raise GpuAttemptError(message)
+    return redirecting
+
+
+def query(framework: str, api: str, device: str | None, pretended: object = None) -> None:
+    """Logs a question about the GPU, once per line. `pretended` is the answer given, if it was not the truth."""
+    inside = _scope.get()
+    if _action is None or inside is None:
+        return
+    frame = frames.call_site()
+    key = (frame.f_code.co_filename, frame.f_lineno, api)
+    site = _sites.get(key)
+    if site is None:
+        action = "redirected" if redirecting else "allowed"
+        site = _add_site(key, "query", framework, api, device, frame, inside, action)
+        now = time()
+        _recent.append((site, now, None))
+        if _log is not None:
+            _log.write(site, now, None)
+    if pretended is not None:
+        summary.announce(site, f"{api} answered {pretended} so that the program goes on")
+
+
+class already_counted:
+    """`with already_counted():` keeps the attempts beneath one that was just reported from counting again."""
+
+    __slots__ = ("_token",)
+
+    def __enter__(self) -> None:
+        self._token = _scope.set(None)
+
+    def __exit__(self, *error: object) -> None:
+        _scope.reset(self._token)
+
+
+class inside:
+    """`with inside(name):` ties the attempts of the block to a constructor."""
+
+    __slots__ = ("_name", "_token")
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __enter__(self) -> None:
+        outer = _scope.get()
+        self._token = _scope.set(None if outer is None else (*outer, self._name))
+
+    def __exit__(self, *error: object) -> None:
+        _scope.reset(self._token)
+
+
+def attempts() -> list[Attempt]:
+    """This process's attempts, oldest first: the latest 10,000 at most. The log keeps them all."""
+    pid = os.getpid()
+    return [site.attempt(when, pid, nbytes) for site, when, nbytes in _recent.copy()]
+
+
+def take_blocked() -> str | None:
+    """The first request blocked since the last call. Whoever takes it answers for the failure."""
+    first = _blocked[0] if _blocked else None
+    _blocked.clear()
+    return first
+
+
+def start(settings: Settings, log: LogFile | None) -> None:
+    global _action, _log, pretend, redirecting
+    _action = _ACTIONS.get(settings.mode)
+    _log = log
+    pretend = settings.pretend
+    redirecting = settings.enforcing
+    console.quiet = settings.quiet
+
+
+def stop() -> None:
+    global _action, _log, redirecting
+    _action, redirecting = None, False
+    if _log is not None:
+        _log.check()
+        _log.close()
+        _log = None
+
+
+def show_summary() -> None:
+    """Prints the table of what has happened since it was last printed."""
+    global _unlisted
+    if _log is not None:
+        _log.check()
+    summary.show(list(_sites.values()), _unlisted)
+    _sites.clear()
+    _unlisted = 0
+
+
+def _add_site(
+    key: tuple[object, ...],
+    kind: str,
+    framework: str,
+    api: str,
+    device: str | None,
+    frame: FrameType,
+    inside: tuple[str, ...],
+    action: str,
+) -> Site:
+    global _unlisted
+    if len(_sites) >= MOST_SITES:
+        # Generated code can make call sites without end; the table needs only the largest.
+        for stale, site in sorted(_sites.copy().items(), key=lambda item: item[1].bytes)[: MOST_SITES // 2]:
+            _sites.pop(stale, None)
+            _unlisted += site.count
+    file = frames.display_name(frame.f_code.co_filename)
+    site = Site(kind, framework, api, device, file, frame.f_lineno or 0, frame.f_code.co_name, inside, action)
+    return _sites.setdefault(key, site)
+
+
+def _forget_parent() -> None:
+    global _unlisted
+    _sites.clear()
+    _recent.clear()
+    _blocked.clear()
+    _unlisted = 0
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_parent)

@@ -1,0 +1,122 @@
+"""The values that the bytecode reader works with. No operation here can run code of the program's."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+UNKNOWN: Any = object()
+ANSWER = "<answer>"
+
+_SCALARS = (bool, int, float, str, type(None))
+_CONTAINERS = (tuple, list, dict, set, frozenset)
+_STRING_METHODS = ("startswith", "endswith", "lower", "upper", "strip", "replace", "split", "count")
+
+
+class Value(NamedTuple):
+    """`object` is UNKNOWN where it cannot be told. `name` is the expression's spelling, such as "sys.exit"."""
+
+    object: Any
+    name: str = ""
+
+
+class Device(NamedTuple):
+    """What `torch.device(text)` returns, as far as a guard looks at it."""
+
+    type: str
+
+    def __str__(self) -> str:
+        return self.type
+
+
+class _Method(NamedTuple):
+    owner: Any
+    name: str
+
+
+NOTHING = Value(UNKNOWN)
+
+
+def is_plain(value: object) -> bool:
+    return type(value) in _SCALARS or type(value) is Device
+
+
+def summary(value: object) -> object:
+    """A hashable stand-in that is equal for equal plain values."""
+    return value if is_plain(value) else UNKNOWN
+
+
+def truth(value: object) -> bool | None:
+    return bool(value) if is_plain(value) or type(value) in _CONTAINERS else None
+
+
+def jumps(opname: str, tested: object) -> bool | None:
+    """Whether a conditional jump is taken, or None if that cannot be told."""
+    if "NONE" in opname:
+        return None if tested is UNKNOWN else (tested is None) != ("NOT_NONE" in opname)
+    known = truth(tested)
+    return None if known is None or "EXC_MATCH" in opname else known == ("TRUE" in opname)
+
+
+def attribute(owner: Value, name: str) -> Value:
+    spelling, found = f"{owner.name}.{name}", owner.object
+    kind = type(found)
+    if kind is Device:
+        return Value(found.type if name == "type" else UNKNOWN, spelling)
+    if (kind is str and name in _STRING_METHODS) or (issubclass(kind, dict) and name == "get"):
+        return Value(_Method(found, name), spelling)
+    try:
+        stored = object.__getattribute__(found, "__dict__")
+    except AttributeError:
+        stored = {}
+    if type(stored) in (dict, types.MappingProxyType) and name in stored:
+        return Value(stored[name], spelling)
+    # Configuration objects are often dictionaries read by attribute.
+    return Value(item(found, name), spelling)
+
+
+def item(container: Any, key: object) -> object:
+    return dict.get(container, key, UNKNOWN) if issubclass(type(container), dict) and is_plain(key) else UNKNOWN
+
+
+def call(callee: Value, arguments: list[Value]) -> Value:
+    given = [argument.object for argument in arguments]
+    target, plain = callee.object, all(map(is_plain, given))
+    result = UNKNOWN
+    try:
+        if type(target) is _Method and plain:
+            result = getattr(str if type(target.owner) is str else dict, target.name)(target.owner, *given)
+        elif callee.name == "len" and type(given[0]) in (*_CONTAINERS, str):
+            result = len(given[0])
+        elif callee.name in ("bool", "int") and plain:
+            result = {"bool": bool, "int": int}[callee.name](*given)
+        elif callee.name == "torch.device" and type(given[0]) is str:
+            result = Device(given[0].partition(":")[0])
+    except (TypeError, ValueError, IndexError):
+        result = UNKNOWN
+    return Value(result, f"{callee.name}()")
+
+
+def compare(operation: Callable[[Any, Any], bool], left: Value, right: Value) -> object:
+    first, second = left.object, right.object
+    # Whatever a count of cards is compared with, none are too few.
+    if left.name == ANSWER and type(first) is int and first == 0 and second is UNKNOWN:
+        second = 1
+    if right.name == ANSWER and type(second) is int and second == 0 and first is UNKNOWN:
+        first = 1
+    try:
+        return operation(first, second) if is_plain(first) and is_plain(second) else UNKNOWN
+    except TypeError:
+        return UNKNOWN
+
+
+def identical(left: object, right: object) -> object:
+    return UNKNOWN if left is UNKNOWN or right is UNKNOWN else left is right
+
+
+def contained(member: Any, container: Any) -> object:
+    if type(container) is str:
+        return member in container if type(member) is str else UNKNOWN
+    known = type(container) in _CONTAINERS and is_plain(member) and all(map(is_plain, container))
+    return member in container if known else UNKNOWN

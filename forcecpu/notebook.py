@@ -1,0 +1,34 @@
+"""`%load_ext forcecpu`. A kernel outlives its cells, so each cell is told about like a run of its own."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from . import activation
+from .accounting import frames, policy, summary
+
+
+def load_ipython_extension(shell: Any) -> None:
+    activation.enable()
+    frames.display_name = lambda path: _cell_name(shell, path)
+    shell.events.register("post_run_cell", _end_cell)
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    shell.events.unregister("post_run_cell", _end_cell)
+    frames.display_name = str
+    activation.disable()
+
+
+def _cell_name(shell: Any, path: str) -> str:
+    """The name that IPython's tracebacks give a cell, in place of its temporary file."""
+    describe = getattr(shell.compile, "format_code_name", None)
+    name = describe(path) if describe else None
+    return " ".join(name) if name else path
+
+
+def _end_cell(result: object = None) -> None:
+    policy.show_summary()
+    summary.reset()
+    # The cell has shown the error, and a kernel's exit status tells nobody anything.
+    policy.take_blocked()

@@ -1,0 +1,1 @@
+"""Changing other people's modules, and changing them back."""

@@ -1,0 +1,56 @@
+"""Patches types written in C, which refuse `setattr`, while they stay the same types.
+
+Replacing `torch.device` or `torch.Generator` by a look-alike would break `type(x) is ...` all over torch.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import gc
+from collections.abc import Callable
+from typing import Any
+
+from .patches import Patches
+
+# Objects of these classes may outlive the patch, and C does not hold a reference for us.
+_keep_alive: list[object] = []
+
+
+def patch_call(patches: Patches, cls: type, construct: Callable[..., Any]) -> None:
+    """Makes `cls(...)` call `construct(real_constructor, *args, **kwargs)`, by giving `cls` a new metaclass."""
+    metaclass: Any = type(cls)
+    slot = ctypes.c_void_p.from_address(id(cls) + object.__basicsize__ - ctypes.sizeof(ctypes.c_void_p))
+    if slot.value != id(metaclass):
+        raise RuntimeError("this interpreter's objects have an unknown layout")
+    real = metaclass.__call__.__get__(cls)
+
+    def __call__(called: type, *args: Any, **kwargs: Any) -> Any:
+        return construct(real, *args, **kwargs) if called is cls else metaclass.__call__(called, *args, **kwargs)
+
+    # A metaclass's own `__module__` and `__doc__` would hide those of a type written in C.
+    namespace = {"__call__": __call__, "__module__": vars(type)["__module__"], "__doc__": vars(type)["__doc__"]}
+    intercepting = type(metaclass)(metaclass.__name__, (metaclass,), namespace)
+    _keep_alive.append(intercepting)
+    slot.value = id(intercepting)
+    patches.applied.append(f"{cls.__module__}.{cls.__name__}")
+
+    def restore() -> None:
+        if slot.value == id(intercepting):
+            slot.value = id(metaclass)
+
+    patches.on_undo(restore)
+
+
+def patch_getter(patches: Patches, cls: type, name: str, make: Callable[[Any], Callable[[Any], Any]]) -> None:
+    """Replaces a read-only attribute of `cls`. `make` gets the function that reads the real value."""
+    (namespace,) = gc.get_referents(vars(cls))
+    original = namespace[name]
+
+    def assign(descriptor: object) -> None:
+        _keep_alive.append(descriptor)
+        namespace[name] = descriptor
+        ctypes.pythonapi.PyType_Modified(ctypes.py_object(cls))
+
+    assign(property(make(original.__get__)))
+    patches.applied.append(f"{cls.__module__}.{cls.__name__}.{name}")
+    patches.on_undo(lambda: assign(original))

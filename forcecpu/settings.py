@@ -1,0 +1,121 @@
+"""The settings of a run, read from arguments and from the environment."""
+
+from __future__ import annotations
+
+import os
+
+# `typing` costs more to import than the whole start-up budget allows.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+MODES = ("redirect", "strict", "audit", "follow")
+PRETEND = ("guards", "always", "never")
+OFF = "off"
+YES = ("1", "true", "on", "yes")
+NO = ("0", "false", "off", "no")
+VARIABLES = ("FORCECPU", "FORCECPU_LOG", "FORCECPU_QUIET", "FORCECPU_PRETEND", "FORCECPU_RULES")
+
+
+class SettingsError(ValueError):
+    """A setting cannot be used. The message is one line and names the cause."""
+
+
+class Settings:
+    """Validated settings. Paths are absolute, so that they survive `chdir` and reach children."""
+
+    __slots__ = ("log", "mode", "pretend", "quiet", "rules")
+
+    def __init__(self, mode: str, log: str | None, quiet: bool, pretend: str, rules: str | None) -> None:
+        self.mode = mode
+        self.log = log
+        self.quiet = quiet
+        self.pretend = pretend
+        self.rules = rules
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Settings) and self.as_environment() == other.as_environment()
+
+    def __repr__(self) -> str:
+        return f"Settings({', '.join(f'{name}={getattr(self, name)!r}' for name in self.__slots__)})"
+
+    @property
+    def enforcing(self) -> bool:
+        return self.mode in ("redirect", "strict")
+
+    def with_mode(self, mode: str) -> Settings:
+        return Settings(mode, self.log, self.quiet, self.pretend, self.rules)
+
+    def as_environment(self) -> dict[str, str]:
+        """The variables that give a child these settings. Defaults are left out."""
+        pretend = None if self.pretend == "guards" else self.pretend
+        values = (self.mode, self.log, "1" if self.quiet else None, pretend, self.rules)
+        return {name: value for name, value in zip(VARIABLES, values) if value}
+
+
+def parse_mode(value: object, source: str = "mode") -> str | None:
+    """One of MODES, OFF, or None for an empty value."""
+    text = str(value).strip().lower()
+    if not text:
+        return None
+    if text in YES:
+        return "redirect"
+    if text in NO:
+        return OFF
+    if text in MODES:
+        return text
+    raise SettingsError(f"unknown {source} {value!r}: choose {', '.join(MODES)} or off")
+
+
+def mode_in(environ: Mapping[str, str]) -> str | None:
+    return parse_mode(environ.get("FORCECPU", ""), "mode in FORCECPU:")
+
+
+def resolve(
+    mode: str | None = None,
+    log: str | os.PathLike[str] | None = None,
+    quiet: bool | None = None,
+    pretend: str | None = None,
+    rules: str | os.PathLike[str] | None = None,
+    environ: Mapping[str, str] = os.environ,
+) -> Settings:
+    """Settings for an explicit request: arguments beat variables, and FORCECPU=0 does not switch it off."""
+    if mode is None:
+        inherited = mode_in(environ)
+        chosen = None if inherited == OFF else inherited
+    else:
+        chosen = parse_mode(mode)
+        if chosen is None:
+            raise SettingsError(f"the mode is empty: choose {', '.join(MODES)} or off")
+    return Settings(
+        chosen or "redirect",
+        _path(log, "log", environ.get("FORCECPU_LOG", "")),
+        _switch(environ.get("FORCECPU_QUIET", ""), "FORCECPU_QUIET") if quiet is None else _switch(quiet, "quiet"),
+        _pretend(environ.get("FORCECPU_PRETEND", "").strip() or "guards" if pretend is None else pretend),
+        _path(rules, "rules", environ.get("FORCECPU_RULES", "")),
+    )
+
+
+def _path(given: str | os.PathLike[str] | None, name: str, inherited: str) -> str | None:
+    if given is None:
+        if not inherited.strip():
+            return None
+        given = inherited
+    path = os.fsdecode(given)
+    if not path:
+        raise SettingsError(f"the name of the {name} file is empty")
+    return os.path.abspath(os.path.expanduser(path))
+
+
+def _switch(value: object, source: str) -> bool:
+    text = str(value).strip().lower()
+    if text and text not in YES + NO:
+        raise SettingsError(f"unknown value {value!r} for {source}: choose 1 or 0")
+    return text in YES
+
+
+def _pretend(value: str) -> str:
+    text = str(value).strip().lower()
+    if text not in PRETEND:
+        raise SettingsError(f"unknown pretend value {value!r}: choose {', '.join(PRETEND)}")
+    return text
