@@ -1,0 +1,108 @@
+"""Our part of the command line. Parsed by hand: argparse would triple the start-up time."""
+
+from __future__ import annotations
+
+from ..settings import Settings, SettingsError, resolve
+
+HELP = """\
+usage: forcecpu [OPTIONS] (SCRIPT | -m MODULE | -c CODE | -) [ARGS...]
+       forcecpu [OPTIONS] --exec COMMAND [ARGS...]
+       forcecpu --doctor | --report LOG... | --version | --help
+
+Runs a PaddlePaddle or PyTorch program on the CPU, and says what it tried to put on the GPU.
+`python -m forcecpu` is the same command. Its options end at the program's name.
+
+options (each beats its variable):
+  --mode MODE     FORCECPU          redirect  hide the card and run its work on the CPU (default)
+                                    strict    hide the card and fail at a request for it
+                                    audit     change nothing, and log the requests
+                                    follow    redirect if the program's own flag says CPU
+  --log FILE      FORCECPU_LOG      append every attempt to FILE, as JSON Lines
+  --quiet         FORCECPU_QUIET    nothing on stderr but errors
+  --pretend WHEN  FORCECPU_PRETEND  when to say that there is a GPU: guards (default), always, never
+  --rules FILE    FORCECPU_RULES    your own constructor rules, in TOML
+
+commands:
+  --exec COMMAND  protect any command and its children: torchrun, paddleocr, a shell script
+  --doctor        check that protection holds in this environment
+  --report LOG    list a log's call sites, largest first: the lines to edit for a permanent fix
+
+without this command:
+  FORCECPU=1 python predict.py      import forcecpu      pytest --forcecpu      %load_ext forcecpu
+"""
+
+_WITH_VALUE = ("--mode", "--log", "--pretend", "--rules")
+_ALONE = ("--help", "--version", "--doctor")
+_WITH_OPERANDS = {"--exec": "a command", "--report": "a log file", "-m": "a module's name", "-c": "some code"}
+_PYTHON_OPTIONS = "bBdEiIOPqsSuvWxX"
+
+
+class Command:
+    """`action` is the option that says what to do, or "script"; `operands` is everything after it."""
+
+    def __init__(self, action: str, operands: list[str], values: dict[str, str]) -> None:
+        self.action = action
+        self.operands = operands
+        self._values = values
+
+    def settings(self) -> Settings:
+        value = self._values.get
+        quiet = True if "--quiet" in self._values else None
+        return resolve(value("--mode"), value("--log"), quiet, value("--pretend"), value("--rules"))
+
+
+def parse(arguments: list[str]) -> Command:
+    rest = list(arguments)
+    values: dict[str, str] = {}
+    alone = None
+    while rest and rest[0].startswith("-") and rest[0] != "-":
+        argument = rest.pop(0)
+        if argument == "--":
+            break
+        name, attached = _split(argument)
+        if name in _WITH_OPERANDS and alone is None:
+            return Command(name, _operands(name, rest if attached is None else [attached, *rest]), values)
+        if name in _WITH_VALUE:
+            values[name] = _value(name, rest) if attached is None else attached
+        elif name in _WITH_OPERANDS:
+            raise SettingsError(f"{alone} cannot be combined with {name}")
+        elif name not in (*_ALONE, "--quiet"):
+            raise SettingsError(_unknown(argument))
+        elif attached is not None:
+            raise SettingsError(f"{name} takes no value")
+        elif name == "--quiet":
+            values[name] = ""
+        else:
+            alone = name
+    if alone == "--doctor" and rest:
+        raise SettingsError(f"--doctor runs no program, but got {rest[0]!r}")
+    if alone is None and not rest:
+        raise SettingsError("no program to run: give a script, -m MODULE, -c CODE or - (see --help)")
+    return Command(alone or "script", rest, values)
+
+
+def _split(argument: str) -> tuple[str, str | None]:
+    if argument[:2] in ("-m", "-c"):
+        return argument[:2], argument[2:] or None
+    name, equals, value = argument.partition("=")
+    return {"-h": "--help", "-V": "--version"}.get(name, name), value if equals else None
+
+
+def _operands(name: str, rest: list[str]) -> list[str]:
+    if name.startswith("--") and rest[:1] == ["--"]:
+        rest = rest[1:]
+    if not rest:
+        raise SettingsError(f"{name} needs {_WITH_OPERANDS[name]}")
+    return rest
+
+
+def _value(name: str, rest: list[str]) -> str:
+    if not rest or rest[0].startswith("-"):
+        raise SettingsError(f"{name} needs a value")
+    return rest.pop(0)
+
+
+def _unknown(argument: str) -> str:
+    if argument[1] in _PYTHON_OPTIONS:
+        return f"unknown option {argument}: Python's own options go first, as in `python {argument} -m forcecpu`"
+    return f"unknown option {argument}: the program's own arguments go after its name (see --help)"

@@ -1,0 +1,77 @@
+"""What `--doctor` runs in its child processes, so that a crash there is only a finding."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+import json
+import os
+import sys
+from typing import Any
+
+from .. import activation, isolation
+from ..accounting import policy
+
+MARK = "forcecpu probe: "
+
+
+def answer(subject: str) -> None:
+    if not policy.redirecting:
+        raise SystemExit("forcecpu was loaded, but is off")
+    findings = {}
+    if subject in activation.FRAMEWORKS:
+        findings = _framework(subject)
+    elif subject == "process":
+        findings = _process()
+    print(f"\n{MARK}{json.dumps(findings)}", flush=True)
+
+
+def _process() -> dict[str, Any]:
+    isolation.load("forcecpu.patching.proxy")
+    versions = {name: isolation.load(name).__version__ for name in ("wrapt", "loguru")}
+    return {"versions": versions, "cards": _cards_seen()}
+
+
+def _cards_seen() -> int | None:
+    """How many cards NVIDIA's driver shows to a script that asks for the first; None without a driver."""
+    os.environ["CUDA_VISIBLE_DEVICES"] = "0"
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    except OSError:
+        return None
+    count = ctypes.c_int(0)
+    if driver.cuInit(0) == 0:
+        driver.cuDeviceGetCount(ctypes.byref(count))
+    return count.value
+
+
+def _framework(name: str) -> dict[str, Any]:
+    framework = importlib.import_module(name)
+    assert activation.current is not None
+    patches = activation.current.group(name)
+    findings = {
+        "version": str(framework.__version__),
+        "build": _build(framework.version),
+        "patches": len(patches.applied),
+        "subjects": _subjects(name),
+        "problems": list(patches.problems),
+    }
+    tensor = framework.ones([2]).cuda()
+    place = str(tensor.device if name == "torch" else tensor.place)
+    logged = any(attempt["kind"] == "allocation" for attempt in policy.attempts())
+    return {**findings, "redirected": logged and "cpu" in place.lower()}
+
+
+def _subjects(name: str) -> list[str]:
+    package = sys.modules.get(f"forcecpu.frameworks.{name}")
+    return sorted(subject for subject, module in vars(package).items() if hasattr(module, "install")) if package else []
+
+
+def _build(version: Any) -> str:
+    for attribute, label in (("cuda", "CUDA"), ("hip", "ROCm"), ("xpu", "XPU")):
+        # torch has values here, and Paddle has functions that return "False".
+        value = getattr(version, attribute, None)
+        value = value() if callable(value) else value
+        if value not in (None, "", "False"):
+            return f"{label} {value} build"
+    return "CPU build"
