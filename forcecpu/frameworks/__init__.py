@@ -1,0 +1,1 @@
+"""The patches for each framework. A subpackage is loaded only after the program has imported its framework."""

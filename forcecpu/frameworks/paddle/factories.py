@@ -1,0 +1,164 @@
+"""New tensors and parameters, which land on the place that they are given or on the default one.
+
+These wrappers lie on the path of programs that never use a card, so each does next to nothing for a CPU place.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import paddle
+from paddle import _C_ops
+from paddle.base.layer_helper_base import LayerHelperBase
+
+from ...accounting import policy
+from ...patching.patches import Patches
+from . import default, empty, half, operators, places, sides
+from .places import CPUPlace
+from .reporting import report
+from .sides import Tensor
+
+Function = Callable[..., Any]
+FLOAT16, BFLOAT16 = half.HALVES
+
+
+def install(patches: Patches) -> None:
+    patches.around(_C_ops, "full", _watching_full)
+    for name in sorted(operators.FACTORIES - {"full"}):
+        patches.around(_C_ops, name, _watching(f"paddle.{name}"), optional=True)
+    patches.around(_C_ops, "cast", _watching_casts)
+    patches.around(paddle.tensor.creation, "_to_tensor_non_static", _watching_uploads)
+    patches.around(LayerHelperBase, "create_parameter", _watching_parameters)
+    patches.around(paddle.utils.dlpack, "from_dlpack", _watching_imports, optional=True)
+
+
+def settle(tensor: Any, name: str | None) -> None:
+    """Notes the side and the precision of a tensor that was made without an operator."""
+    if policy.redirecting:
+        sides.put(tensor, places.is_card(name))
+        if half.holds_half(tensor):
+            operators.expect_half()
+        if name is not None and empty.NEEDED and tensor.shape[:1] == [0]:
+            operators.set_filter(operators.EMPTY, empty.run)
+
+
+def _watching(api: str) -> Callable[[Function], Function]:
+    def make(original: Function) -> Function:
+        def create(*args: Any, **kwargs: Any) -> Any:
+            target = args[-1] if args else None
+            if type(target) is not CPUPlace or sides.card_is_usual:
+                return _create_on(api, target, original, args, kwargs)
+            try:
+                result = original(*args, **kwargs)
+            except RuntimeError:
+                return _create_on(api, target, original, args, kwargs)
+            if type(result) is Tensor and result.element_size() == 2:
+                settle(result, None)
+            return result
+
+        return create
+
+    return make
+
+
+def _watching_full(original: Function) -> Function:
+    # Behind zeros() and ones(), and so worth the speed of a fixed signature.
+    def full(shape: Any, value: Any, dtype: Any, place: Any = None, /, **options: Any) -> Any:
+        if type(place) is not CPUPlace or sides.card_is_usual or dtype is FLOAT16 or dtype is BFLOAT16 or options:
+            return _create_on("paddle.full", place, original, (shape, value, dtype, place or CPUPlace()), options)
+        return original(shape, value, dtype, place)
+
+    return full
+
+
+def _create_on(api: str, target: Any, original: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    name = places.name_of(target)
+    if name is not None and policy.redirecting:
+        args = (*args[:-1], CPUPlace())
+    try:
+        if policy.redirecting and any(map(half.is_half, args)):
+            result = half.run(api.removeprefix("paddle."), original, args, kwargs)
+        else:
+            result = original(*args, **kwargs)
+    except MemoryError:
+        # The allocation that the card refused is the one that an audit is run to find.
+        if name is not None:
+            default.report_allocation(api, target, name, _size_from(args))
+        raise
+    if isinstance(result, Tensor):
+        if name is not None:
+            default.report_allocation(api, target, name, sides.size_of(result))
+        settle(result, name)
+    elif name is not None and target is not default.place():
+        report("device", api, name)
+    return result
+
+
+def _size_from(args: tuple[Any, ...]) -> int | None:
+    dtype = next((value for value in args if isinstance(value, paddle.dtype)), None)
+    return sides.size_as(args[0], dtype) if isinstance(args[0], (list, tuple)) else None
+
+
+def _watching_casts(original: Function) -> Function:
+    def cast(x: Any, dtype: Any, /, **options: Any) -> Any:
+        if dtype is FLOAT16 or dtype is BFLOAT16:
+            operators.expect_half()
+        return original(x, dtype, **options) if options else original(x, dtype)
+
+    return cast
+
+
+def _watching_uploads(original: Function) -> Function:
+    def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bool = True) -> Any:
+        if type(place) is CPUPlace and not sides.card_is_usual and not sides.unusual:
+            result = original(data, dtype, place, stop_gradient)
+            if result.element_size() == 2:
+                settle(result, None)
+            return result
+        name = places.name_of(place)
+        try:
+            with policy.already_counted():
+                result = original(data, dtype, CPUPlace() if policy.redirecting else place, stop_gradient)
+        except MemoryError:
+            if name is not None:
+                default.report_allocation("paddle.to_tensor", place, name, getattr(data, "nbytes", None))
+            raise
+        if name is not None:
+            default.report_allocation("paddle.to_tensor", place, name, sides.size_of(result))
+        settle(result, name)
+        return result
+
+    return to_tensor
+
+
+def _watching_parameters(original: Function) -> Function:
+    def create_parameter(helper: Any, attr: Any, shape: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
+        target = kwargs.get("device") or default.place()
+        name = places.name_of(target)
+        if name is not None and attr is not False:
+            if default.report_allocation("paddle.create_parameter", target, name, sides.size_as(shape, dtype)):
+                kwargs.pop("device", None)
+        if half.is_half(dtype) or (dtype or paddle.get_default_dtype()) in ("float16", "bfloat16", "uint16"):
+            operators.expect_half()
+        with policy.already_counted():
+            parameter = original(helper, attr, shape, dtype, *args, **kwargs)
+        if isinstance(parameter, Tensor):
+            settle(parameter, name)
+        return parameter
+
+    return create_parameter
+
+
+def _watching_imports(original: Function) -> Function:
+    def from_dlpack(*args: Any, **kwargs: Any) -> Any:
+        name = places.name_of(kwargs.get("device")) if policy.redirecting else None
+        if name is not None:
+            kwargs["device"] = None
+        tensor = original(*args, **kwargs)
+        if isinstance(tensor, Tensor) and tensor.place.is_cpu_place():
+            sides.borrows_memory = True
+            settle(tensor, None)
+        return tensor if name is None else tensor.to(name)
+
+    return from_dlpack

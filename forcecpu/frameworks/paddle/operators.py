@@ -1,0 +1,185 @@
+"""One wrapper round every operator, put in place only once a program needs it.
+
+It passes sides on, computes half precision in float32, and lets autocast and graph capture see each call.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from inspect import unwrap
+from types import BuiltinFunctionType, MethodDescriptorType
+from typing import Any
+
+import paddle
+from paddle import _C_ops, _legacy_C_ops
+
+from ...accounting import policy
+from ...accounting.frames import called_by_framework
+from ...patching.patches import Patches
+from . import default, half, places, sides
+from .sides import Tensor, unusual
+
+Operator = Callable[..., Any]
+Filter = Callable[[str, Operator, tuple[Any, ...], dict[str, Any]], Any]
+
+# Operators that take a place, which decides their result's side.
+FACTORIES = frozenset(
+    "arange assign_value empty empty_like eye full full_like gaussian linspace logspace randint randperm range_v2"
+    " tril_indices triu_indices truncated_gaussian_random uniform".split()
+)
+_METHODS = """_getitem_dygraph _setitem_dygraph _slice _tensor_use_gpudnn clone contiguous copy_ detach indices
+    to_sparse_csr values""".split()
+
+# A call meets the filters in this order.
+AUTOCAST, CAPTURE, EMPTY, HALF = range(4)
+
+_patches: Patches | None = None
+_by_stage: dict[int, Filter] = {}
+_filters: tuple[Filter, ...] = ()
+
+
+def engage() -> None:
+    global _patches
+    patches, _patches = _patches, None
+    if patches is not None:
+        # A group of its own, because one group never wraps a name twice.
+        outer = Patches(patches.name)
+        patches.on_undo(outer.undo)
+        patches.step("the operators", _intercept, outer)
+        outer.rebind()
+
+
+def set_filter(stage: int, run: Filter | None) -> None:
+    """Sends every operator through `run(name, operator, args, kwargs)`, or stops doing so."""
+    global _filters
+    if run is None:
+        _by_stage.pop(stage, None)
+    else:
+        _by_stage[stage] = run
+        engage()
+    _filters = tuple(run for _, run in sorted(_by_stage.items()))
+
+
+def is_filtering() -> bool:
+    return bool(_filters)
+
+
+def expect_half() -> None:
+    if HALF not in _by_stage and policy.redirecting:
+        set_filter(HALF, half.run)
+
+
+def install(patches: Patches) -> None:
+    global _patches
+    if not policy.redirecting:
+        return
+    _patches = patches
+    sides.before_listing = engage
+    patches.on_undo(_forget)
+    if unusual or _filters:
+        engage()
+
+
+def _forget() -> None:
+    global _patches
+    _patches = None
+
+
+def _intercept(patches: Patches) -> None:
+    for module in (_C_ops, _legacy_C_ops):
+        for name, value in vars(module).copy().items():
+            if callable(value) and isinstance(unwrap(value), BuiltinFunctionType):
+                patches.around(module, name, _interceptor(name))
+    for name, value in vars(Tensor).copy().items():
+        is_arithmetic = name.startswith("__") and isinstance(value, MethodDescriptorType)
+        if is_arithmetic or name in _METHODS:
+            patches.around(Tensor, name, _interceptor(name))
+    # A static value's "@" holds on to the operator that it found at import.
+    patches.around(paddle.pir.Value, "__matmul__", _interceptor("__matmul__"), optional=True)
+    patches.around(paddle.base.core.eager, "_run_custom_op", _interceptor("custom operator"), optional=True)
+    patches.around(paddle.base.dygraph.tracer.Tracer, "trace_op", _tracing, optional=True)
+    patches.around(Tensor, "__init__", _constructing)
+    for owner in (Tensor, paddle.base.framework.EagerParamBase):
+        patches.around(owner, "__deepcopy__", _keeping_side)
+    for owner, name in ((Tensor, "_grad_ivar"), (paddle.base.core.eager, "run_partial_grad")):
+        patches.around(owner, name, _keeping_side, optional=True)
+    for name in ("data", "grad"):
+        original = vars(Tensor)[name]
+        patches.set(Tensor, name, property(_keeping_side(original.__get__), original.__set__, doc=original.__doc__))
+    patches.set(Tensor, "place", _place_property(vars(Tensor)["place"]))
+
+
+def _interceptor(name: str) -> Callable[[Operator], Operator]:
+    passes_sides = name not in FACTORIES
+
+    def make(original: Operator) -> Operator:
+        def filtered(filters: tuple[Filter, ...], /, *args: Any, **kwargs: Any) -> Any:
+            # Factories see to half precision themselves, where they know the size to report.
+            if filters[0] is half.run and not passes_sides:
+                return original(*args, **kwargs)
+            return filters[0](name, partial(filtered, filters[1:]) if filters[1:] else original, args, kwargs)
+
+        def operator(*args: Any, **kwargs: Any) -> Any:
+            if _filters and policy.redirecting:
+                result = filtered(_filters, *args, **kwargs)
+            else:
+                result = original(*args, **kwargs)
+            if unusual and passes_sides:
+                sides.pass_on((*args, *kwargs.values()) if kwargs else args, result)
+            return result
+
+        return operator
+
+    return make
+
+
+def _keeping_side(original: Operator) -> Operator:
+    def derive(source: Any, *args: Any, **kwargs: Any) -> Any:
+        result = original(source, *args, **kwargs)
+        if unusual:
+            sides.pass_on((source,), result)
+        return result
+
+    return derive
+
+
+def _tracing(original: Operator) -> Operator:
+    # The old way to an operator, which fills in outputs that the caller has made.
+    def trace_op(tracer: Any, type: str, inputs: Any, outputs: Any, *args: Any, **kwargs: Any) -> Any:
+        result = original(tracer, type, inputs, outputs, *args, **kwargs)
+        if unusual:
+            sides.pass_on((inputs,), outputs)
+        return result
+
+    return trace_op
+
+
+def _place_property(original: Any) -> property:
+    def place(tensor: Any) -> Any:
+        return places.PlaceOfUnusualTensor() if id(tensor) in unusual else original.__get__(tensor)
+
+    return property(place, doc=original.__doc__)
+
+
+def _constructing(original: Operator) -> Operator:
+    def construct(tensor: Any, *args: Any, **kwargs: Any) -> None:
+        target = kwargs.get("place", args[1] if len(args) > 1 else None)
+        name = places.name_of(target) if policy.redirecting else None
+        if name is not None and called_by_framework():
+            name = None
+        if name is not None and "place" in kwargs:
+            kwargs["place"] = places.CPUPlace()
+        elif name is not None:
+            args = (args[0], places.CPUPlace(), *args[2:])
+        # Paddle 2.6 takes even an empty dict for keywords.
+        if kwargs:
+            original(tensor, *args, **kwargs)
+        else:
+            original(tensor, *args)
+        if name is not None:
+            default.report_allocation("paddle.Tensor", target, name, sides.size_of(tensor))
+        if policy.redirecting and (name is not None or "device" in kwargs):
+            sides.put(tensor, places.is_card(name or places.name_of(kwargs["device"])))
+
+    return construct

@@ -1,0 +1,95 @@
+"""Which tensors would be on the card. All are really on the CPU, but only a move between sides may copy.
+
+Most programs keep nearly everything on one side, the usual one. Only tensors on the other side are listed,
+so that operators need no watching until there is such a tensor.
+"""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import paddle
+
+Tensor = paddle.Tensor
+
+card_is_usual = False
+borrows_memory = False
+"""Whether a tensor has been made on memory that Paddle did not allocate."""
+unusual: dict[int, weakref.ref[Any]] = {}
+
+
+def _nothing() -> None:
+    pass
+
+
+before_listing: Callable[[], None] = _nothing
+
+
+def on_card(tensor: Any) -> bool:
+    return (id(tensor) in unusual) != card_is_usual
+
+
+def put(tensor: Any, card: bool) -> None:
+    key = id(tensor)
+    if card == card_is_usual:
+        unusual.pop(key, None)
+    elif key not in unusual:
+        before_listing()
+        unusual[key] = weakref.ref(tensor, partial(unusual.pop, key))
+
+
+def expect(card: bool) -> None:
+    """Makes this side the usual one, unless there are tensors already that would change sides with it."""
+    global card_is_usual
+    if card != card_is_usual and not (unusual or borrows_memory or memory_in_use()):
+        card_is_usual = card
+
+
+def memory_in_use() -> int:
+    """What Paddle holds in host memory, which is where the card's tensors are."""
+    return paddle.base.core.host_memory_stat_current_value("Allocated", 0)
+
+
+def pass_on(inputs: Sequence[Any], result: Any) -> None:
+    """An operator's results are on the card if any of its inputs is."""
+    sources = [id(value) for value in inputs if isinstance(value, Tensor)]
+    for value in inputs:
+        if type(value) in (list, tuple, dict):
+            sources += map(id, tensors_in((value,)))
+    if unusual.keys().isdisjoint(sources) or (card_is_usual and not all(map(unusual.__contains__, sources))):
+        return
+    for tensor in (result,) if type(result) is Tensor else tensors_in((result,)):
+        # What was changed in place stays where it was.
+        if id(tensor) not in sources:
+            put(tensor, not card_is_usual)
+
+
+def tensors_in(values: Iterable[Any]) -> Iterator[Any]:
+    for value in values:
+        if isinstance(value, Tensor):
+            yield value
+        elif isinstance(value, (list, tuple)):
+            yield from tensors_in(value)
+        elif isinstance(value, dict):
+            yield from tensors_in(value.values())
+
+
+def size_of(tensor: Any) -> int:
+    if not tensor._is_initialized():
+        return 0
+    if tensor.is_sparse():
+        return size_of(tensor.values())
+    return tensor._numel() * tensor.element_size()
+
+
+def size_as(shape: Any, dtype: Any) -> int | None:
+    """The size of a tensor that is yet to be made, if its shape is known."""
+    if not all(hasattr(side, "__index__") and not hasattr(side, "get_defining_op") for side in shape):
+        return None
+    name = paddle.base.data_feeder.convert_dtype(dtype or paddle.get_default_dtype())
+    bits = "".join(filter(str.isdigit, name.partition("_")[0])) or "8"
+    return math.prod(map(int, shape)) * int(bits) // 8

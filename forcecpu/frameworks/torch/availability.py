@@ -1,0 +1,80 @@
+"""Is there a GPU, and how many?"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from ...accounting import frames, policy, queries
+from ...accounting.values import Device
+from ...patching.patches import Patches
+from . import serving, usage
+
+
+def install(patches: Patches) -> None:
+    for module in serving.device_modules():
+        _yes_or_no(patches, module, "is_available", serving.device_type(module))
+        _yes_or_no(patches, module, "is_initialized", serving.device_type(module))
+        patches.wrap(module, "device_count", _counter(module), optional=True)
+        for name in ("is_bf16_supported", "is_tf32_supported"):
+            _yes_or_no(patches, module, name, serving.device_type(module), true_once_in_use=True)
+    _yes_or_no(patches, torch.backends.mps, "is_available", "mps")
+    for module, name in (
+        (torch.backends.cuda, "is_built"),
+        (torch.backends.mps, "is_built"),
+        (torch.backends.cudnn, "is_available"),
+        (torch.distributed, "is_nccl_available"),
+    ):
+        # cudnn is a proxy for the module that holds the functions.
+        patches.wrap(getattr(module, "m", module), name, _build_question(f"{module.__name__}.{name}"), optional=True)
+    if hasattr(torch, "accelerator"):
+        patches.wrap(torch.accelerator, "current_accelerator", _current_accelerator)
+
+
+def _yes_or_no(patches: Patches, module: Any, name: str, device: str, true_once_in_use: bool = False) -> None:
+    api = f"{module.__name__}.{name}"
+
+    def answer(wrapped: Any, _: Any, args: Any, kwargs: Any) -> bool:
+        truth = true_once_in_use and usage.in_use and not frames.called_by_framework()
+        available = queries.available("torch", api, device, lambda: wrapped(*args, **kwargs), truth)
+        if available:
+            # Past a guard this is a program for a GPU, even if it goes on to name the CPU.
+            usage.begin()
+        return available
+
+    patches.wrap(module, name, answer, optional=True)
+
+
+def _build_question(api: str) -> Any:
+    def answer(wrapped: Any, _: Any, args: Any, kwargs: Any) -> bool:
+        built = wrapped(*args, **kwargs)
+        return queries.available("torch", api, "mps" if "mps" in api else "cuda", lambda: built, built)
+
+    return answer
+
+
+def _counter(module: Any) -> Any:
+    api, device = f"{module.__name__}.device_count", serving.device_type(module)
+
+    def count(wrapped: Any, _: Any, args: Any, kwargs: Any) -> int:
+        return queries.count("torch", api, device, lambda: wrapped(*args, **kwargs))
+
+    return count
+
+
+def _current_accelerator(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    api = "torch.accelerator.current_accelerator"
+    asked_by_torch = frames.called_by_framework()
+    if not asked_by_torch and (not policy.redirecting or policy.pretend == "always"):
+        policy.query("torch", api, "cuda", "cuda" if policy.redirecting else None)
+    if not policy.redirecting:
+        return wrapped(*args, **kwargs)
+    if asked_by_torch:
+        return None
+    # Without `check_available` the question is about the build, which a program that uses the card takes for granted.
+    expected = usage.in_use and not any((*args, *kwargs.values())) and policy.pretend != "never"
+    if policy.pretend == "always" or expected or queries.past_guard("torch", api, "cuda", None, Device("cuda")):
+        return torch.device("cuda")
+    policy.query("torch", api, "cuda")
+    return None

@@ -1,0 +1,120 @@
+"""`Module.cuda()` and `Module.to()`: one record for the whole model, and no second copy of its weights."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from ...accounting import policy
+from ...patching.patches import Patches
+from . import devices, precision, sides, usage
+from .devices import gpu_name
+
+Module = torch.nn.Module
+
+
+def install(patches: Patches) -> None:
+    for device_type in ("cuda", "xpu"):
+        patches.wrap(Module, device_type, _uploader(device_type), optional=True)
+    patches.wrap(Module, "to", _to)
+    patches.wrap(Module, "to_empty", _to_empty)
+    patches.wrap(torch._C._nn, "_parse_to", _parse_to)
+    usage.on_first_use(lambda: patches.wrap(Module, "_apply", _keeping_sides))
+
+
+def tensors_of(module: Any) -> list[Any]:
+    found = list(itertools.chain(Module.parameters(module), Module.buffers(module)))
+    return found + [
+        tensor.grad for tensor in found if isinstance(tensor, torch.nn.Parameter) and tensor.grad is not None
+    ]
+
+
+def move(module: Any, api: str, name: str, dtype: Any, run: Callable[[], Any]) -> Any:
+    """Accounts for the upload that `run` is about to make of `module`."""
+    tensors = tensors_of(module)
+    arriving = [tensor for tensor in tensors if not _on_card(tensor)]
+    if arriving or not tensors:
+        nbytes = sum(
+            sides.size_of(tensor, dtype if tensor.dtype.is_floating_point else None) or 0 for tensor in arriving
+        )
+        if usage.request("allocation", api, name, nbytes):
+            for tensor in arriving:
+                _adopt(tensor)
+                precision.notice(dtype if dtype is not None and tensor.dtype.is_floating_point else tensor.dtype)
+    # The old weights must be free to go as each is replaced.
+    del tensors, arriving
+    with policy.already_counted():
+        return run()
+
+
+def _on_card(tensor: Any) -> bool:
+    return bool(usage.in_use and sides.side(tensor)) if policy.redirecting else gpu_name(tensor.device) is not None
+
+
+def _adopt(tensor: Any) -> None:
+    """Moves a parameter by changing its mark, where nothing else could tell that from a copy."""
+    if type(tensor) is not torch.nn.Parameter or tensor.device != devices.CPU:
+        return
+    storage = sides.storage_of(tensor)
+    if storage is not None and sides.is_sole_owner(storage):
+        sides.mark_storage(storage, True)
+
+
+def _uploader(device_type: str) -> Any:
+    def upload(wrapped: Any, module: Any, args: Any, kwargs: Any) -> Any:
+        name = gpu_name(args[0] if args else kwargs.get("device")) or device_type
+        return move(module, f"torch.nn.Module.{device_type}", name, None, lambda: wrapped(*args, **kwargs))
+
+    return upload
+
+
+def _to(wrapped: Any, module: Any, args: Any, kwargs: Any) -> Any:
+    name = gpu_name(args[0] if args else kwargs.get("device"))
+    if name is None:
+        return wrapped(*args, **kwargs)
+    dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
+    return move(module, "torch.nn.Module.to", name, dtype, lambda: wrapped(*args, **kwargs))
+
+
+def _to_empty(wrapped: Any, module: Any, args: Any, kwargs: Any) -> Any:
+    name = gpu_name(kwargs.get("device"))
+    if name is not None:
+        nbytes = sum(sides.size_of(tensor) or 0 for tensor in tensors_of(module))
+        if usage.request("allocation", "torch.nn.Module.to_empty", name, nbytes):
+            kwargs = {**kwargs, "device": devices.CARD}
+        with policy.already_counted():
+            return wrapped(*args, **kwargs)
+    return wrapped(*args, **kwargs)
+
+
+def _parse_to(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    """The parser behind every `to()` written in Python. It must take integers, and keep a device's identity."""
+    target = args[0] if args else kwargs.get("device")
+    if not policy.redirecting:
+        return wrapped(*args, **kwargs)
+    if usage.in_use and isinstance(target, torch.Tensor):
+        device = target.device
+    elif target is devices.CARD or target is devices.UNKNOWN:
+        device = target
+    elif (name := gpu_name(target)) is not None:
+        device = devices.parse(name)
+        args, kwargs = ((device, *args[1:]), kwargs) if args else (args, {**kwargs, "device": device})
+    else:
+        return wrapped(*args, **kwargs)
+    return (device, *wrapped(*args, **kwargs)[1:])
+
+
+def _keeping_sides(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    """`model.cuda().half()` leaves the weights on the card."""
+    if not args or hasattr(args[0], "keeps_sides"):
+        return wrapped(*args, **kwargs)
+
+    def convert(tensor: Any) -> Any:
+        result = args[0](tensor)
+        return sides.mark(result, sides.side(tensor)) if sides.side(result) is None else result
+
+    convert.keeps_sides = True  # type: ignore[attr-defined]
+    return wrapped(convert, *args[1:], **kwargs)

@@ -1,0 +1,144 @@
+"""Carries out an accelerator's autocast with the CPU's.
+
+Inside such a region torch's flags for both are set: the CPU's does the casting, and CUDA's answers the program's
+questions. Until the program puts something on the card the region has no effect,
+as on any machine without one.
+"""
+
+from __future__ import annotations
+
+import threading
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+
+from ....accounting import frames, policy
+from ....patching.patches import Patches
+from .. import usage
+from ..devices import gpu_name
+from . import arithmetic, autocast_flags
+from .autocast_flags import Flags
+
+
+class _Region:
+    def __init__(self, context: Any, before: Flags) -> None:
+        self.context = context
+        self.before = before
+
+
+class _Open(threading.local):
+    def __init__(self) -> None:
+        self.regions: list[_Region] = []
+
+
+_open = _Open()
+
+
+def install(patches: Patches) -> None:
+    patches.wrap(torch.autocast, "__init__", _init)
+    patches.wrap(torch.autocast, "__enter__", _enter)
+    patches.wrap(torch.autocast, "__exit__", _exit)
+    usage.on_first_use(lambda: patches.step("autocast", _begin, patches))
+
+
+def _begin(patches: Patches) -> None:
+    _patch_custom_fwd(patches)
+    for name in ("set_autocast_enabled", "set_autocast_dtype", "set_autocast_gpu_dtype"):
+        patches.wrap(torch, name, _set_by_hand, optional=True, rebind=False)
+    # The first upload may come inside a region, which takes effect from there on.
+    if _open.regions:
+        autocast_flags.restore(_open.regions[0].before)
+    for region in _open.regions:
+        region.before = autocast_flags.current()
+        _apply(region.context)
+
+
+def _init(wrapped: Any, context: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    given = {**dict(zip(("device_type", "dtype", "enabled", "cache_enabled"), args)), **kwargs}
+    device = given.get("device_type")
+    if not (policy.redirecting and isinstance(device, str) and gpu_name(device)):
+        return wrapped(*args, **kwargs)
+    # torch would look for the card, and switch the region off for good.
+    wrapped(**{**given, "device_type": "cpu", "dtype": torch.bfloat16, "enabled": False})
+    context.device = device if autocast_flags.is_known(device) else "cuda"
+    context.fast_dtype = given.get("dtype") or autocast_flags.current().gpu_dtype
+    context._enabled = given.get("enabled", True)
+
+
+def _enter(wrapped: Any, context: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if (usage.in_use or not policy.redirecting) and context._enabled and gpu_name(context.device):
+        policy.request("device", "torch", "torch.autocast", context.device)
+    if not policy.redirecting or not (usage.in_use or _open.regions or gpu_name(context.device)):
+        return wrapped(*args, **kwargs)
+    region = _Region(context, autocast_flags.current())
+    result = wrapped(*args, **kwargs)
+    _open.regions.append(region)
+    if usage.in_use:
+        _apply(context)
+    elif context.device == "cuda":
+        autocast_flags.restore(autocast_flags.current()._replace(gpu=False))
+    return result
+
+
+def _exit(wrapped: Any, context: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    result = wrapped(*args, **kwargs)
+    for region in reversed(_open.regions):
+        if region.context is context:
+            _open.regions.remove(region)
+            autocast_flags.restore(region.before)
+            if not usage.in_use and context._enabled and context.device == "cuda":
+                # torch's own warning, held back until it was sure to be true.
+                warnings.warn("CUDA is not available. Disabling autocast.", stacklevel=2)
+            break
+    return result
+
+
+def _apply(context: Any) -> None:
+    enabled, dtype = bool(context._enabled), context.fast_dtype
+    if gpu_name(context.device):
+        _mirror(enabled, dtype)
+    elif context.device == "cpu" and arithmetic.has("casting"):
+        # Checkpointing re-enters a region, and libraries leave one, by `x.device.type`, which is now "cpu".
+        flags = autocast_flags.current()
+        _mirror(enabled, flags.gpu_dtype if flags.gpu and not autocast_flags.cpu_takes_float16() else dtype)
+    elif enabled:
+        arithmetic.notice(dtype)
+
+
+def _mirror(enabled: bool, dtype: torch.dtype) -> None:
+    if enabled:
+        arithmetic.notice(dtype)
+        arithmetic.require("casting")
+    autocast_flags.restore(Flags(enabled, dtype, enabled, dtype))
+
+
+def _set_by_hand(wrapped: Callable[..., None], _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    wrapped(*args, **kwargs)
+    device = next((value for value in (*args, *kwargs.values()) if isinstance(value, str)), "cuda")
+    if device == "cuda" and not frames.called_by_framework():
+        flags = autocast_flags.current()
+        _mirror(flags.gpu, flags.gpu_dtype)
+
+
+def _patch_custom_fwd(patches: Patches) -> None:
+    """Its `cast_inputs` passes over the tensors that are not on the device that it was given."""
+    home = torch.amp.autocast_mode if hasattr(torch.amp.autocast_mode, "_cast") else torch.cuda.amp.autocast_mode
+
+    def let_dynamo_in(dynamo: Any) -> None:
+        if hasattr(dynamo, "dont_skip_tracing"):
+            patches.set(home, "_cast", dynamo.dont_skip_tracing(_cast_inputs))
+
+    patches.set(home, "_cast", _cast_inputs)
+    patches.on_import("torch._dynamo", let_dynamo_in)
+
+
+def _cast_inputs(value: Any, *args: Any) -> Any:
+    if isinstance(value, torch.Tensor):
+        return value.to(args[-1]) if value.is_floating_point() and value.dtype is not torch.float64 else value
+    if isinstance(value, Mapping):
+        return {key: _cast_inputs(item, *args) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return type(value)([_cast_inputs(item, *args) for item in value])
+    return value

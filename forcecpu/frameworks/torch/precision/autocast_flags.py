@@ -1,0 +1,62 @@
+"""This thread's autocast state, through whichever accessors this version of torch has."""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+import torch
+
+# Taken from torch._C, where they are never patched.
+_C = torch._C
+_BY_DEVICE = hasattr(_C, "get_autocast_dtype")
+
+
+class Flags(NamedTuple):
+    gpu: bool
+    gpu_dtype: torch.dtype
+    cpu: bool
+    cpu_dtype: torch.dtype
+
+
+def current() -> Flags:
+    if _BY_DEVICE:
+        enabled, dtype = _C.is_autocast_enabled, _C.get_autocast_dtype
+        return Flags(enabled("cuda"), dtype("cuda"), enabled("cpu"), dtype("cpu"))
+    return Flags(
+        _C.is_autocast_enabled(), _C.get_autocast_gpu_dtype(), _C.is_autocast_cpu_enabled(), _C.get_autocast_cpu_dtype()
+    )
+
+
+def restore(flags: Flags) -> None:
+    if _BY_DEVICE:
+        for device, enabled, dtype in (("cuda", *flags[:2]), ("cpu", *flags[2:])):
+            _C.set_autocast_enabled(device, enabled)
+            _C.set_autocast_dtype(device, dtype)
+    else:
+        _C.set_autocast_enabled(flags.gpu)
+        _C.set_autocast_gpu_dtype(flags.gpu_dtype)
+        _C.set_autocast_cpu_enabled(flags.cpu)
+        if flags.cpu_dtype is torch.bfloat16 or cpu_takes_float16():
+            _C.set_autocast_cpu_dtype(flags.cpu_dtype)
+
+
+@functools.cache
+def cpu_takes_float16() -> bool:
+    if _BY_DEVICE:
+        return True
+    before = _C.get_autocast_cpu_dtype()
+    try:
+        _C.set_autocast_cpu_dtype(torch.float16)
+    except RuntimeError:
+        return False
+    _C.set_autocast_cpu_dtype(before)
+    return True
+
+
+def is_known(device: str) -> bool:
+    """Whether torch keeps autocast flags for this kind of device."""
+    try:
+        return _BY_DEVICE and _C._is_autocast_available(device)
+    except RuntimeError:
+        return False
