@@ -1,0 +1,110 @@
+"""Which extensions have stand-ins, ours and the user's. Data only: it is read at start-up."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+
+class Family:
+    """An extension's kernels, each mapped to "file:function" under ops/, or to None if it has no stand-in."""
+
+    __slots__ = ("checks_device", "helpers", "kernels")
+
+    def __init__(self, kernels: dict[str, str | None], checks_device: bool = False, helpers: str | None = None) -> None:
+        self.kernels = kernels
+        # Most extensions hand a host pointer to the card unchecked, and return garbage instead of refusing.
+        self.checks_device = checks_device
+        # The file under ops/ whose `__all__` is the module's plain Python.
+        self.helpers = helpers
+
+
+def _in(file: str, *names: str) -> dict[str, str | None]:
+    return {name: f"{file}:{name}" for name in names}
+
+
+_DEFORM_CONV = _in(
+    "deform_conv",
+    "deform_conv_forward",
+    "deform_conv_backward_input",
+    "deform_conv_backward_parameters",
+    "modulated_deform_conv_forward",
+    "modulated_deform_conv_backward",
+)
+_DEFORM_POOL: dict[str, str | None] = dict.fromkeys(("deform_psroi_pooling_forward", "deform_psroi_pooling_backward"))
+
+
+def _with_cuda_names(kernels: dict[str, str | None]) -> dict[str, str | None]:
+    def older_name(name: str) -> str:
+        return f"{name}_cuda" if name.startswith("deform_conv") else "_cuda_".join(name.rsplit("_", 1))
+
+    return {**kernels, **{older_name(name): target for name, target in kernels.items()}}
+
+
+DEFORM_CONV = Family(_with_cuda_names(_DEFORM_CONV))
+DEFORM_POOL = Family(_with_cuda_names(_DEFORM_POOL))
+PSROI = Family(
+    _in("psroi", "ps_roi_align_forward", "ps_roi_align_backward", "ps_roi_pool_forward", "ps_roi_pool_backward")
+)
+MASKRCNN = Family(
+    {
+        **_in("nms", "nms"),
+        **_in("roi", "roi_align_forward", "roi_align_backward", "roi_pool_forward", "roi_pool_backward"),
+        **_in("focal_loss", "sigmoid_focalloss_forward", "sigmoid_focalloss_backward"),
+        **_DEFORM_CONV,
+        **_DEFORM_POOL,
+    },
+    checks_device=True,
+)
+FLASH_ATTN = Family(
+    {
+        **_in("flash.interface", "flash_attn_func", "flash_attn_kvpacked_func", "flash_attn_qkvpacked_func"),
+        **_in("flash.cache", "flash_attn_with_kvcache"),
+        **{
+            name: f"flash.interface:{name}"
+            for length in ("varlen", "unpadded")
+            for name in (f"flash_attn_{length}{packing}_func" for packing in ("", "_kvpacked", "_qkvpacked"))
+        },
+    }
+)
+UNKNOWN = Family({})
+
+GENERIC_NAME = "_C"
+# Projects keep these under any package of their own.
+BY_LAST_NAME = {
+    "deform_conv_cuda": DEFORM_CONV,
+    "deform_conv_ext": DEFORM_CONV,
+    "deform_pool_cuda": DEFORM_POOL,
+    "deform_pool_ext": DEFORM_POOL,
+}
+FLASH_MODULES = {
+    "flash_attn": FLASH_ATTN,
+    "flash_attn.flash_attn_interface": FLASH_ATTN,
+    "flash_attn.bert_padding": Family({}, helpers="flash.padding"),
+    "flash_attn.layers": Family({}),
+    "flash_attn.layers.rotary": Family({}, helpers="flash.rotary_layers"),
+    "flash_attn.ops": Family({}),
+    "flash_attn.ops.triton": Family({}),
+    "flash_attn.ops.triton.rotary": Family(_in("flash.rotary", "apply_rotary")),
+}
+
+registered: dict[str, dict[str, Callable[..., Any]]] = {}
+"""The user's stand-ins, by module and function."""
+
+
+def registered_for(module: str) -> dict[str, Callable[..., Any]]:
+    """The user's stand-ins for `module`, which they may have named by its last parts. The fullest name wins."""
+    found: dict[str, Callable[..., Any]] = {}
+    for name in sorted(registered, key=len):
+        if f".{module}".endswith(f".{name}"):
+            found.update(registered[name])
+    return found
+
+
+def may_have_stand_in(module: str) -> bool:
+    last = module.rpartition(".")[2]
+    if last == GENERIC_NAME and module.partition(".")[0] not in ("torch", "functorch", "torchvision", "paddle"):
+        return True
+    return last in BY_LAST_NAME or module in FLASH_MODULES or bool(registered and registered_for(module))

@@ -1,0 +1,113 @@
+"""The callable that a program gets in place of a CUDA kernel."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from .. import isolation
+from ..accounting import errors, policy
+from . import catalogue
+
+
+def load_ops(file: str) -> Any:
+    # Only an extension that would have loaded torch itself gets here. It must not load out of the script's sight.
+    __import__("torch")
+    return isolation.load(f"forcecpu.kernels.ops.{file}")
+
+
+class Kernel:
+    """Logs each call and runs the stand-in. A class, because a builtin function does not bind as a method either.
+
+    `original` is the function of an extension that did load. With `try_original` it is safe to offer it CPU
+    tensors: it either has a CPU path, whose results stay as they were, or raises.
+    """
+
+    def __init__(
+        self,
+        module: str,
+        name: str,
+        target: str | None,
+        original: Callable[..., Any] | None = None,
+        try_original: bool = False,
+    ) -> None:
+        self.__module__, self.__name__, self.__qualname__ = module, name, name
+        self._public_module = module.removesuffix(".flash_attn_interface")
+        self._api = f"{self._public_module}.{name}"
+        self._target = target
+        self._built_in: Callable[..., Any] | None = None
+        self._original = original
+        self._try_original = try_original
+        self._refused = False
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        original = self._original
+        if original is not None and not policy.redirecting:
+            if not self._try_original or any(_is_on_card(value) for value in (*args, *kwargs.values())):
+                policy.request("kernel", "torch", self._api, "cuda")
+            return original(*args, **kwargs)
+        own = catalogue.registered_for(self._public_module).get(self.__name__)
+        if original is not None and self._try_original and not self._refused and own is None:
+            try:
+                return original(*args, **kwargs)
+            except Exception as error:
+                if self._target is None or not _is_refusal(error):
+                    raise
+        policy.request("kernel", "torch", self._api, "cuda")
+        if own is not None:
+            return own(*args, **kwargs)
+        if inspect.isfunction(original):
+            args, kwargs = _by_name(original, args, kwargs)
+        with policy.already_counted():
+            result = self._stand_in()(*args, **kwargs)
+        self._refused = True
+        return result
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        """Programs read flash_attn's features from its signatures."""
+        if self._original is None and self._target is None:
+            raise ValueError(f"no signature found for {self._api}")
+        return inspect.signature(self._original or self._stand_in())
+
+    def __reduce__(self) -> Any:
+        if getattr(sys.modules.get(self.__module__), self.__name__, None) is self:
+            return self.__name__
+        return Kernel, (self.__module__, self.__name__, self._target)
+
+    def __repr__(self) -> str:
+        return f"<forcecpu stand-in for {self._api}>"
+
+    def _stand_in(self) -> Callable[..., Any]:
+        if self._target is None:
+            raise errors.unsupported(
+                f"The CUDA kernel {self._api}",
+                "It has no stand-in. Write it with torch operators, and register it before the call: "
+                f'forcecpu.register_kernel("{self._api}", your_function)',
+            )
+        if self._built_in is None:
+            file, function = self._target.split(":")
+            self._built_in = getattr(load_ops(file), function)
+        return self._built_in
+
+
+def _is_on_card(value: object) -> bool:
+    return getattr(getattr(value, "device", None), "type", "cpu") != "cpu"
+
+
+def _is_refusal(error: Exception) -> bool:
+    message = str(error).lower()
+    return isinstance(error, (RuntimeError, AssertionError)) or "cuda" in message or "gpu" in message
+
+
+def _by_name(
+    original: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """flash_attn's options changed places between releases, so the installed one says which is which."""
+    parameters = list(inspect.signature(original).parameters.values())
+    if not original.__module__.startswith("flash_attn") or len(args) > len(parameters):
+        return args, kwargs
+    options = {p.name: value for p, value in zip(parameters, args) if p.default is not p.empty}
+    return args[: len(args) - len(options)], {**options, **kwargs}

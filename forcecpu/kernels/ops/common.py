@@ -1,0 +1,56 @@
+"""What the kernels share: their arithmetic's precision, and sampling as sums over rows of a table."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def native(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """Compiled code is seen by neither autograd nor autocast."""
+
+    @functools.wraps(kernel)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        with torch.no_grad(), torch.autocast("cpu", enabled=False):
+            return kernel(*args, **kwargs)
+
+    return run
+
+
+def widened(tensor: Tensor) -> Tensor:
+    """Half precision is slow on a CPU, and too coarse for coordinates."""
+    return tensor if tensor.dtype == torch.float64 else tensor.float()
+
+
+def require(condition: bool, message: str) -> None:
+    """The kernels refuse bad arguments with RuntimeError."""
+    if not condition:
+        raise RuntimeError(message)
+
+
+def require_shape(name: str, tensor: Tensor, shape: tuple[int, ...]) -> None:
+    require(tensor.shape == shape, f"{name} must have the shape {tuple(shape)}, not {tuple(tensor.shape)}")
+
+
+def gather_sums(table: Tensor, rows: Tensor, weights: Tensor, sizes: Tensor) -> Tensor:
+    """Weighted sums of the table's rows. The i-th takes the next `sizes[i]` of `rows` and `weights`."""
+    return functional.embedding_bag(rows, table, sizes.cumsum(0) - sizes, mode="sum", per_sample_weights=weights)
+
+
+def scatter_sums(grad: Tensor, rows: Tensor, weights: Tensor, sizes: Tensor, table_rows: int) -> Tensor:
+    """The gradient of `gather_sums` for its table, which is the same sum with the roles exchanged."""
+    order = rows.argsort()
+    sums = torch.repeat_interleave(sizes)
+    return gather_sums(grad, sums[order], weights[order], torch.bincount(rows, minlength=table_rows))
+
+
+def first_maxima(values: Tensor) -> tuple[Tensor, Tensor]:
+    """`values.max(1)` for a contiguous (a, b, c). Pooling is the only vectorised way to the indices."""
+    as_image = values[:, :, None].permute(0, 3, 1, 2)
+    maxima, indices = functional.max_pool2d_with_indices(as_image, (values.shape[1], 1))
+    return maxima[:, :, 0, 0], indices[:, :, 0, 0]

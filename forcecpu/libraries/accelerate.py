@@ -1,0 +1,60 @@
+"""Told to use the CPU, the processes of a `torchrun` job still train together. Without it each would train alone."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..accounting import policy
+from ..patching.rules import AUTO, CPU, GPU, Argument, Rule, device, flag, read_device
+
+NAME = "Accelerate"
+FRAMEWORK = "torch"
+TESTED = {"accelerate": ["1.16.0"]}
+
+_STRATEGIES = ("auto", "balanced", "balanced_low_0", "sequential")
+
+
+def _read_map(value: Any) -> str | None:
+    return AUTO if isinstance(value, str) and value in _STRATEGIES else read_device(value, unset=None)
+
+
+def _map_on_cpu(value: Any) -> Any:
+    # A strategy finds no card, unless one is pretended, and may still spread a model over memory and disk.
+    if _read_map(value) not in ((GPU, AUTO) if policy.pretend == "always" else (GPU,)):
+        return value
+    if isinstance(value, dict):
+        return {part: "cpu" if read_device(place) == GPU else place for part, place in value.items()}
+    return "cpu"
+
+
+def _limits_on_cpu(limits: Any) -> Any:
+    # The host's limit was set for the overflow alone, and would now push the card's share onto the disk.
+    return None if isinstance(limits, dict) and read_device(list(limits)) == GPU else limits
+
+
+def _device_map(**options: Any) -> Argument:
+    return Argument('has every card replaced by `"cpu"`', _read_map, _map_on_cpu, **options)
+
+
+def placement(**options: Any) -> dict[str, Argument]:
+    """The arguments by which Hugging Face's libraries spread a model over devices."""
+    return {
+        "device_map": _device_map(**options),
+        "max_memory": Argument("is dropped if it names a card", becomes=_limits_on_cpu),
+    }
+
+
+_EXECUTION_DEVICE = device("cpu", unset=None, follows=False)
+
+RULES = [
+    Rule("accelerate:Accelerator", cpu=flag(True, on=CPU)),
+    # Built on every log message, so it is changed without being logged.
+    Rule("accelerate:PartialState", cpu=Argument("becomes `True`", becomes=lambda value: True, when=(None,))),
+    Rule("accelerate:load_checkpoint_and_dispatch", placement(loads=True)),
+    Rule("accelerate:load_checkpoint_in_model", device_map=_device_map()),
+    Rule("accelerate:dispatch_model", device_map=_device_map(loads=True), main_device=_EXECUTION_DEVICE),
+    *(
+        Rule(f"accelerate:{name}", execution_device=_EXECUTION_DEVICE)
+        for name in ("cpu_offload", "cpu_offload_with_hook", "disk_offload")
+    ),
+]

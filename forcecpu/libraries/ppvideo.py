@@ -1,0 +1,15 @@
+"""`--use_gpu` reaches the action model alone. The AVA helper builds a PaddleDetection trainer of its own."""
+
+from ..patching.rules import Rule, along, flag
+
+NAME = "PaddleVideo"
+FRAMEWORK = "paddle"
+TESTED = {"ppvideo": ["2.3.1"]}
+# The wheel imports its own modules a second time as `tools`, which is also their name in the repository.
+RULES = [
+    *(
+        Rule(f"{package}.wheel:PaddleVideo", use_gpu=flag(), use_tensorrt=along(False), use_fp16=along(False))
+        for package in ("ppvideo.tools", "tools")
+    ),
+    *(Rule(f"{package}.ava_predict:detection_inference") for package in ("ppvideo.tools", "tools")),
+]

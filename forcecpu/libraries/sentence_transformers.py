@@ -1,0 +1,11 @@
+"""Its transfers go through torch, and are logged there."""
+
+from ..patching.rules import Rule, device
+
+NAME = "Sentence Transformers"
+FRAMEWORK = "torch"
+TESTED = {"sentence-transformers": ["6.3.0"]}
+RULES = [
+    Rule(f"sentence_transformers:{name}", device=device())
+    for name in ("SentenceTransformer", "CrossEncoder", "SparseEncoder")
+]
