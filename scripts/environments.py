@@ -1,0 +1,77 @@
+"""Builds the virtual environments that the tests use, one per file in tests/requirements.
+
+usage: python scripts/environments.py NAME...      prints each environment's interpreter
+
+They are kept in $FORCECPU_ENVS (default ~/.cache/forcecpu/envs), have this checkout installed in editable
+mode, and are brought up to date when their requirements change. A `# pip: OPTIONS` line adds pip options,
+and a `# then: ARGUMENTS` line is a second `pip install`, for a package that builds only once the others are there.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+REQUIREMENTS = ROOT / "tests" / "requirements"
+HOME = Path(os.environ.get("FORCECPU_ENVS") or Path.home() / ".cache" / "forcecpu" / "envs")
+
+
+def python(name: str) -> Path:
+    """The interpreter of the environment `name`, which is built first if need be."""
+    requirements = REQUIREMENTS / f"{name}.txt"
+    listed = requirements.read_text()
+    options = [word for words in _directives(listed, "pip") for word in words]
+    folder = HOME / name
+    interpreter = folder / "bin" / "python"
+    # An editable install holds copies of the start-up files.
+    copied = [ROOT / "pyproject.toml", *sorted((ROOT / "forcecpu" / "_startup").glob("*.*"))]
+    project = str(ROOT) + "".join(path.read_text() for path in copied)
+
+    def pip(*arguments: str | Path) -> None:
+        _run(interpreter, "-m", "pip", "install", "--quiet", *arguments)
+
+    def install_requirements() -> None:
+        pip(*options, "-r", requirements)
+        for arguments in _directives(listed, "then"):
+            pip(*options, *arguments)
+
+    HOME.mkdir(parents=True, exist_ok=True)
+    with open(HOME / f"{name}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not interpreter.exists():
+            _run(sys.executable, "-m", "venv", "--clear", folder)
+        _once(folder / "requirements.stamp", listed, install_requirements)
+        _once(folder / "project.stamp", project, lambda: pip("--no-deps", "--editable", ROOT))
+    return interpreter
+
+
+def _directives(listed: str, name: str) -> list[list[str]]:
+    return [line.split()[2:] for line in listed.splitlines() if line.startswith(f"# {name}:")]
+
+
+def _once(stamp: Path, inputs: str, action: Callable[[], None]) -> None:
+    digest = hashlib.sha256(inputs.encode()).hexdigest()
+    if not stamp.exists() or stamp.read_text() != digest:
+        print(f"installing {stamp.stem} into {stamp.parent}", file=sys.stderr, flush=True)
+        action()
+        stamp.write_text(digest)
+
+
+def _run(*command: str | Path) -> None:
+    environ = {name: value for name, value in os.environ.items() if not name.startswith("FORCECPU")}
+    # Optimising the packages that come as source takes minutes and gains the tests nothing.
+    environ.setdefault("CFLAGS", "-O0")
+    done = subprocess.run(command, env=environ, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{done.stdout[-4000:]}")
+
+
+if __name__ == "__main__":
+    for wanted in sys.argv[1:] or sys.exit(__doc__):
+        print(python(wanted))

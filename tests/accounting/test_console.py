@@ -1,0 +1,119 @@
+"""Stderr: its lines and table, and what can go wrong with it."""
+
+import re
+
+import pytest
+
+from tests.support import python
+
+pytestmark = pytest.mark.usefixtures("probe")
+
+
+def test_one_line_per_call_site_and_a_table_at_exit(run):
+    outcome = run("from probe import upload\nupload(8)\nfor _ in range(3): upload(1 << 20, api='zeros')\nprint('mine')")
+    assert outcome.ok().stdout == "mine\n"
+    stderr = re.sub(r"process \d+", "process N", outcome.stderr.replace(f"{run.folder}/", ""))
+    assert [" ".join(line.split()) for line in stderr.splitlines()] == [
+        "forcecpu: program.py:2: Tensor.cuda asked for 8 B on cuda:0, kept on the CPU",
+        "forcecpu: program.py:3: zeros asked for 1.0 MiB on cuda:0, kept on the CPU",
+        "forcecpu: 4 GPU attempts redirected in process N",
+        "forcecpu: call site API count bytes",
+        "forcecpu: program.py:3 zeros 3 3.0 MiB",
+        "forcecpu: program.py:2 Tensor.cuda 1 8 B",
+    ]
+
+
+def test_it_is_short_however_many_call_sites_there_are(run):
+    outcome = run("from probe import upload\n" + "upload()\n" * 300).ok()
+    assert len(outcome.stderr.splitlines()) < 40 and len(outcome.records) == 300
+    assert "300 GPU attempts" in outcome.stderr and "290 more" in outcome.stderr
+
+
+def test_it_is_silent_with_nothing_to_tell_or_when_asked(run):
+    assert run("print(1)").ok().stderr == ""
+    assert run("import probe; probe.upload()", options=["--quiet"]).ok().stderr == ""
+
+
+def test_control_characters_and_markup_stay_text(run):
+    script = run.write("a\x1b[2J\n{x}<red>.py", "import probe; probe.upload(device='cuda\\r\\x9b')")
+    stderr = run(script).ok().stderr
+    assert r"a\x1b[2J\n{x}<red>.py:1" in stderr and r"cuda\r\x9b" in stderr
+    assert all(line.startswith("forcecpu: ") and line.isprintable() for line in stderr.split("\n")[:-1])
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "sys.stderr.close()",
+        "sys.stderr = None",
+        "del sys.stderr",
+        "sys.stderr = sys.stdout",
+        "sys.stderr = type('Broken', (), {'flush': lambda self: None})()",
+        "os.close(2)",
+        "os.close(2); mine = open('mine.txt', 'w')",
+        "reading, writing = os.pipe(); os.dup2(writing, 2); os.close(reading)",
+        "os.dup2(os.open('/dev/full', os.O_WRONLY), 2)",
+    ],
+)
+def test_a_broken_stderr_harms_nothing(run, fault):
+    mine = run.write("mine.txt", "")
+    outcome = run(f"import os, sys, probe\n{fault}\nprint(probe.upload())", env={"PYTHONUNBUFFERED": None}).ok()
+    assert (outcome.stdout, len(outcome.records), mine.read_text()) == ("True\n", 1, "")
+
+
+def test_with_no_standard_streams_the_log_does_not_take_their_place(run):
+    script = run.write("program.py", "import os, probe; os.system('echo out; echo err >&2'); assert probe.upload()")
+    log = run.folder / "log.jsonl"
+    outcome = run.command("sh", "-c", f"exec {python('cpu')} -m forcecpu --log {log} {script} <&- >&- 2>&-", log=log)
+    assert len(outcome.ok().records) == 1
+
+
+def test_fork_while_threads_log(run):
+    program = """
+        import os, signal, threading, time
+        from forcecpu.accounting import console
+        from probe import upload
+
+        def chatter():
+            while running:
+                upload()
+                console.info("busy")
+                time.sleep(0.001)
+
+        running = True
+        threads = [threading.Thread(target=chatter) for _ in range(4)]
+        [thread.start() for thread in threads]
+        # The first forks come while a thread is still importing loguru, and asyncio for it.
+        for _ in range(12):
+            time.sleep(0.01)
+            child = os.fork()
+            if child == 0:
+                signal.alarm(100)
+                import asyncio, logging
+                upload(1, api="child")
+                os._exit(0)
+            assert os.waitpid(child, 0)[1] == 0
+        running = False
+    """
+    outcome = run(program).ok()
+    assert len({record["pid"] for record in outcome.records if record["api"] == "child"}) == 12
+    assert outcome.stderr.count("forcecpu: 1 GPU attempt redirected") == 12
+
+
+def test_the_scripts_loguru_and_ours_never_meet(run):
+    program = """
+        import sys
+        from loguru import logger
+        from probe import upload
+        logger.remove()
+        logger.add(sys.stdout, format="{message}", level=0, serialize=False)
+        upload()
+        logger.info("mine")
+        logger.disable("")
+        logger.remove()
+        upload()
+        assert sys.modules["forcecpu.accounting.console"]._logger is not None
+    """
+    outcome = run(program, env={"LOGURU_LEVEL": "CRITICAL", "LOGURU_SERIALIZE": "1", "LOGURU_FORMAT": "x"}).ok()
+    assert (outcome.stdout, outcome.stderr.count("kept on the CPU")) == ("mine\n", 2)
+    assert "mine" not in outcome.stderr and "2 GPU attempts" in outcome.stderr

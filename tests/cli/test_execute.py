@@ -1,0 +1,63 @@
+import signal
+import subprocess
+
+import pytest
+
+from tests.plumbing import assert_refused, command
+from tests.support import clean_environment, python
+
+pytestmark = pytest.mark.usefixtures("probe")
+
+REPORT = "from probe import *; print(upload(), sees_card())"
+# The way that Windows takes, which runs here too.
+WAITING = "import os, sys; from forcecpu.cli import execute; sys.exit(execute.run_and_wait(sys.argv[1:], os.environ))"
+
+
+@pytest.mark.parametrize("first_line", ["#!/bin/sh", ""])
+def test_a_shell_script_that_picks_a_card_is_protected(run, first_line):
+    script = run.write(
+        "job.sh", f'{first_line}\nCUDA_VISIBLE_DEVICES=0 {python("cpu")} -c "{REPORT}"\necho "$1"; exit 9'
+    )
+    script.chmod(0o755)
+    assert run.command("sh", script, "a b", card=True).stdout == "False True\na b\n"
+    log = run.folder / "log.jsonl"
+    outcome = run.command(command(), "--log", log.name, "--exec", "./job.sh", "a b", card=True, log=log)
+    assert (outcome.status, outcome.stdout, len(outcome.records)) == (9, "True False\na b\n", 1)
+    assert not outcome.card_contacts
+
+
+def test_options_beat_variables_and_follow_reads_the_command(run):
+    start = [command(), "--mode", "follow", "--exec", "--", "sh", "-c", 'echo "$FORCECPU $CUDA_VISIBLE_DEVICES"', "job"]
+    assert run.command(*start, "--cpu", env={"FORCECPU": "strict"}).ok().stdout == "redirect -1\n"
+    assert run.command(*start, env={"FORCECPU": "strict"}).ok().stdout == "follow \n"
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
+def test_signals_reach_the_command(number):
+    start = [command(), "--exec", "sh", "-c", "echo up; exec sleep 600"]
+    with subprocess.Popen(start, stdout=subprocess.PIPE, env=clean_environment(), preexec_fn=hear_ctrl_c) as process:
+        process.stdout.readline()
+        process.send_signal(number)
+        assert process.wait(120) == -number
+
+
+def hear_ctrl_c():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def test_the_command_does_not_inherit_pythons_ignored_signals(run):
+    outcome = run.command(command(), "--exec", "sh", "-c", "yes | head -1").ok()
+    assert (outcome.stdout, outcome.stderr) == ("y\n", "")
+
+
+def test_a_command_that_cannot_run_gets_a_shells_status(run):
+    run.write("plain.txt", "")
+    missing, refused = (run.command(command(), "--exec", name) for name in ("no-such-command", "./plain.txt"))
+    assert_refused(missing, "no-such-command", "not found")
+    assert_refused(refused, "plain.txt", "Permission denied")
+    assert (missing.status, refused.status) == (127, 126)
+
+
+def test_without_exec_the_status_is_passed_on_and_ctrl_c_is_left_to_the_command(run):
+    outcome = run.python("-c", WAITING, "sh", "-c", "kill -INT $PPID; echo alive; exit 5")
+    assert (outcome.status, outcome.stdout, outcome.stderr) == (5, "alive\n", "")

@@ -1,0 +1,131 @@
+import json
+import os
+import re
+
+import pytest
+
+from tests.plumbing import assert_refused, command
+
+PEAK_MEMORY = """
+import sys
+from forcecpu.cli import report
+report.run(sys.argv[1:])
+print(next(line for line in open("/proc/self/status") if line.startswith("VmHWM")).split()[1])
+"""
+
+
+def line(**fields):
+    usual = {"v": 1, "time": 0.0, "pid": 1, "kind": "allocation", "framework": "torch", "api": "Tensor.cuda"}
+    usual |= {"device": "cuda", "bytes": 8, "file": "a.py", "line": 1, "function": "f", "inside": []}
+    return json.dumps({**usual, "action": "redirected", **fields}) + "\n"
+
+
+def report(run, content, **how):
+    (run.folder / "log").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return run.command(command(), "--report", "log", **how)
+
+
+def squeezed(outcome):
+    return [re.sub(" +", " ", text).strip() for text in outcome.ok().stdout.splitlines() if text]
+
+
+@pytest.mark.usefixtures("probe")
+def test_a_real_log_becomes_the_lines_to_edit(run):
+    program = """
+        import os
+        from forcecpu.accounting import policy
+        from probe import upload
+        upload(100)  # small
+        upload(None, "constructor", "Trainer")
+        with policy.inside("Trainer"):
+            upload(1024)
+            for _ in range(3): upload(1 << 20)
+        if os.fork() == 0:
+            upload(2048)
+            os._exit(0)
+        os.wait()
+    """
+    run(program).ok()
+    script = run.folder / "program.py"
+    assert squeezed(run.command(command(), "--report", *run.folder.glob("log*.jsonl"))) == [
+        "7 GPU attempts, 3.0 MiB, from 2 processes",
+        "inside Trainer: 5 GPU attempts, 3.0 MiB",
+        "bytes count kind API call site",
+        f"- 1 constructor Trainer {script}:5",
+        '| upload(None, "constructor", "Trainer")',
+        f"3.0 MiB 3 allocation Tensor.cuda {script}:8",
+        "| for _ in range(3): upload(1 << 20)",
+        f"1.0 KiB 1 allocation Tensor.cuda {script}:7",
+        "| upload(1024)",
+        "outside known constructors: 2 GPU attempts, 2.1 KiB",
+        "bytes count kind API call site",
+        f"2.0 KiB 1 allocation Tensor.cuda {script}:10",
+        "| upload(2048)",
+        f"100 B 1 allocation Tensor.cuda {script}:4",
+        "| upload(100) # small",
+    ]
+
+
+def test_torn_and_foreign_lines_are_counted_and_skipped(run):
+    wrong = [{"v": 2}, {"bytes": "8"}, {"bytes": -1}, {"bytes": 10**400}, {"inside": [[]]}, {"line": None}, {"api": {}}]
+    foreign = ["hello\n", "[1]\n", "null\n", "{}\n", "[" * 100_000 + "\n", "x" * 3_000_000 + "\n"]
+    foreign += [line(**fields) for fields in wrong]
+    content = (line() + "".join(foreign) + "\n" + line()[:40] + line()).encode() + b"\xff\0\n" + line()[:-9].encode()
+    lines = squeezed(report(run, content))
+    assert (lines[0], lines[-1]) == ("2 GPU attempts, 16 B, from 1 process", "skipped 16 torn or foreign lines")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_log_saved_again_on_windows(run, encoding):
+    content = (line() * 2).replace("\n", "\r\n").encode(encoding)
+    assert squeezed(report(run, content))[::2] == [
+        "2 GPU attempts, 16 B, from 1 process",
+        "16 B 2 allocation Tensor.cuda a.py:1",
+    ]
+
+
+def test_several_logs_and_stdin(run):
+    run.write("log", line(pid=2))
+    assert squeezed(run.command(command(), "--report", "log", "-", stdin=line()))[0].endswith("from 2 processes")
+
+
+def test_control_characters_stay_text_in_any_locale(run):
+    source = run.write("é\x1b[2J\n.py", "x = '\x1b[31m\u202e'")
+    content = line(file=str(source), api="a\rb\udc80", inside=["\x9b"])
+    stdout = report(run, content, env={"PYTHONIOENCODING": "ascii"}).ok().stdout
+    assert stdout.isascii() and stdout.replace("\n", "").isprintable()
+    for shown in (r"\xe9\x1b[2J\n.py:1", r"a\rb\udc80", r"inside \x9b", r"x = '\x1b[31m\u202e'"):
+        assert shown in stdout
+
+
+def test_a_source_that_is_gone_or_no_file_is_left_out(run):
+    os.mkfifo(run.folder / "pipe")
+    run.write("short.py", "x = 1")
+    content = line(file="pipe") + line(file="gone.py") + line(file="\0") + line(file=".")
+    content += "".join(line(file="short.py", line=number) for number in (-1, 0, 2, 10**30))
+    assert len(squeezed(report(run, content, timeout=120))) == 2 + 8
+
+
+def test_an_empty_log_is_good_news_and_a_wrong_file_is_not(run):
+    assert report(run, "").ok().stdout == "no GPU attempts\n"
+    assert_refused(report(run, "print(1)\n"), "no record", "skipped 1 ")
+    assert_refused(run.command(command(), "--report", "missing"), "missing", "No such file")
+    assert_refused(run.command(command(), "--report", "."), "Is a directory")
+
+
+def test_a_reader_that_leaves_early_is_no_error(run):
+    run.write("log", "".join(line(line=number) for number in range(5000)))
+    assert run.command("sh", "-c", f"{command()} --report log | head -1").stderr == ""
+
+
+def test_a_long_log_with_endless_call_sites_takes_flat_memory(run):
+    template = line(line=777, bytes=777).replace("777", "%d")
+    peaks = []
+    for count in (30_000, 200_000):
+        with open(run.folder / "log", "w") as log:
+            log.writelines(template % (number, number) for number in range(count))
+        lines = squeezed(run.python("-c", PEAK_MEMORY, "log"))
+        assert lines[0].startswith(f"{count} GPU attempts") and lines[2].endswith(f"a.py:{count - 1}")
+        assert lines[-2].startswith("not listed")
+        peaks.append(int(lines[-1]))
+    assert peaks[1] < 1.25 * peaks[0]

@@ -1,0 +1,227 @@
+"""Places, the default place, and what the log says of them."""
+
+import copy
+import inspect
+import pickle
+import threading
+import warnings
+
+import numpy as np
+import paddle
+from tools import GPU_BUILD, allocations, is_on_card, on_host, paddle_3_only, raises, this_line
+
+import forcecpu
+
+
+def check_every_accelerator_name_lands_on_the_cpu():
+    for name in ("gpu", "GPU:1", "xpu", "xpu:2", "npu:0", "mlu", "ipu", "dcu:0", "mps"):
+        paddle.set_device(name)
+        assert paddle.ones([2]).place.is_cpu_place()
+        assert [(a.kind, a.device) for a in forcecpu.attempts()[-2:]] == [("device", name), ("allocation", name)]
+
+
+def check_every_accelerator_place_lands_on_the_cpu():
+    places = {"gpu:1": paddle.CUDAPlace(1), "xpu:0": paddle.XPUPlace(0), "npu:3": paddle.CustomPlace("npu", 3)}
+    places.update(ipu=paddle.IPUPlace(), gpu_pinned=paddle.CUDAPinnedPlace())
+    for name, place in places.items():
+        assert paddle.to_tensor([1.0], place=place).place.is_cpu_place()
+        assert forcecpu.attempts()[-1].device == name
+    assert places["gpu:1"].get_device_id() == 1
+
+
+def check_tensors_and_parameters_are_logged_with_size_and_line():
+    paddle.set_device("gpu")
+    line = this_line()
+    paddle.zeros([10, 10])
+    paddle.to_tensor(np.ones(7, "int64"))
+    paddle.nn.Linear(3, 5)
+    paddle.randn([4], "float16")
+    logged = [(a.api, a.bytes, a.line - line) for a in forcecpu.attempts() if a.kind == "allocation"]
+    assert logged == [
+        ("paddle.zeros", 400, 1),
+        ("paddle.to_tensor", 56, 2),
+        ("paddle.nn.Linear", 60, 3),
+        ("paddle.nn.Linear", 20, 3),
+        ("paddle.randn", 8, 4),
+    ], logged
+
+
+def check_only_a_gpu_build_takes_the_card_unasked():
+    paddle.ones([4])
+    paddle.ones([2])
+    logged = [(attempt.kind, attempt.bytes) for attempt in forcecpu.attempts()]
+    assert logged == ([("default", None), ("allocation", 16), ("allocation", 8)] if GPU_BUILD else [])
+    assert paddle.get_device() == "cpu"
+
+
+def check_a_cpu_program_logs_nothing_and_has_no_operator_wrapped():
+    paddle.set_device("cpu")
+    x = paddle.nn.Linear(2, 2)(paddle.ones([1, 2]))
+    assert x.cpu() is x
+    assert [attempt for attempt in forcecpu.attempts() if attempt.kind != "query"] == []
+    assert inspect.isbuiltin(paddle._C_ops.add)
+
+
+def check_get_device_can_be_fed_back():
+    paddle.set_device("gpu:1")
+    previous = paddle.get_device()
+    paddle.set_device("cpu")
+    assert (previous, paddle.get_device()) == ("gpu:1", "cpu")
+    paddle.set_device(previous)
+    assert is_on_card(paddle.ones([1]))
+
+
+def check_get_device_pretends_only_where_the_truth_would_stop_the_program():
+    assert int(paddle.get_device().split(":")[1]) == 0
+    assert "gpu" in paddle.get_device()
+    device = paddle.get_device()
+    assert device == "cpu"
+
+
+def check_switching_to_static_mode_and_back():
+    paddle.set_device("cpu")
+    paddle.enable_static()
+    y = paddle.static.data("x", [2], "float32") * 2
+    (out,) = paddle.static.Executor().run(feed={"x": np.ones(2, "float32")}, fetch_list=[y])
+    paddle.disable_static()
+    assert out.tolist() == [2.0, 2.0]
+    # enable_static() puts a GPU build back on the card.
+    assert is_on_card(paddle.ones([1])) == GPU_BUILD
+
+
+def check_a_static_program_that_moves_its_variables():
+    paddle.enable_static()
+    y = (paddle.static.data("x", [2], "float32").cuda() + paddle.to_tensor([1.0, 2.0], place="gpu")).cpu()
+    (out,) = paddle.static.Executor(paddle.CUDAPlace(0)).run(feed={"x": np.ones(2, "float32")}, fetch_list=[y])
+    assert out.tolist() == [2.0, 3.0]
+    assert allocations()[-1] == ("paddle.static.Executor.run", 8)
+
+
+def check_other_threads_are_redirected_too():
+    results = []
+    worker = threading.Thread(target=lambda: results.append(on_host([1.0]).cuda() + paddle.ones([1])))
+    worker.start()
+    worker.join()
+    assert results[0].tolist() == [2.0]
+
+
+def check_loader_batches_are_on_the_card_and_logged():
+    data = paddle.io.TensorDataset([on_host([[1.0]] * 3)])
+    for workers in (0, 1):
+        loader = paddle.io.DataLoader(data, places="gpu:0", batch_size=2, num_workers=workers, use_shared_memory=False)
+        assert [is_on_card(batch[0]) for batch in loader] == [True, True]
+    assert [size for api, size in allocations() if api == "paddle.io.DataLoader"] == [8, 4, 8, 4]
+
+
+def check_a_checkpoint_loads_onto_the_default_place():
+    paddle.save({"w": on_host([1.0, 2.0])}, "w.pdparams")
+    paddle.set_device("gpu")
+    assert is_on_card(paddle.load("w.pdparams")["w"])
+    assert allocations()[-1] == ("paddle.load", 8)
+
+
+def check_the_high_level_model_trains():
+    paddle.set_device("gpu")
+    net = paddle.nn.Linear(1, 1, weight_attr=paddle.nn.initializer.Constant(0.0), bias_attr=False)
+    model = paddle.Model(net)
+    model.prepare(paddle.optimizer.SGD(0.25, parameters=net.parameters()), paddle.nn.MSELoss())
+    model.fit(paddle.io.TensorDataset([on_host([[1.0]]), on_host([[2.0]])]), verbose=0)
+    assert net.weight.item() == 1.0
+
+
+def check_paddles_own_errors_come_through():
+    with raises(ValueError, "The device must be a string"):
+        paddle.set_device("graphics")
+    with raises(ValueError, "device_id must be int" if GPU_BUILD else ""):
+        on_host([1.0]).cuda("first")
+    paddle.set_device("gpu")
+    with raises(ValueError, "InvalidArgument"):
+        paddle.ones([2, 3]) @ on_host([[1.0]]).cuda()
+
+
+def check_wrapped_functions_pickle_and_keep_their_signatures():
+    on_host([1.0]).cuda()
+    for function in (paddle.set_device, paddle.get_device, paddle.set_flags, paddle.device.cuda.device_count):
+        assert pickle.loads(pickle.dumps(function)) is function
+        assert copy.deepcopy(function) is function
+    assert list(inspect.signature(paddle.Tensor.cuda).parameters) == ["self", "device_id", "blocking"]
+
+
+def check_disable_restores_every_name():
+    owners = (paddle, paddle._C_ops, paddle.Tensor, paddle.nn.Layer, paddle.device, paddle.base.core, paddle.CUDAPlace)
+    owners += (paddle.base.framework, paddle.inference.Config, paddle.device.Stream)
+    forcecpu.disable()
+    before = [dict(vars(owner)) for owner in owners]
+    forcecpu.enable()
+    (on_host([1.0], "float16").cuda() * 2).cpu()
+    forcecpu.disable()
+    for owner, names in zip(owners, before):
+        assert [name for name, value in vars(owner).items() if names.get(name) is not value] == [], owner
+    with raises(RuntimeError, "float16"):
+        on_host([1.0], "float16") + on_host([1.0], "float16")
+
+
+def check_changing_a_setting_keeps_each_tensors_side():
+    host = on_host([1.0])
+    card = host.cuda()
+    forcecpu.enable(quiet=True)
+    assert (is_on_card(host * 2), is_on_card(card * 2)) == (False, True)
+
+
+def check_strict_mode_stops_each_kind_of_request():
+    forcecpu.enable("strict")
+    x, layer = paddle.ones([1]), paddle.nn.Linear(1, 1)
+    assert layer(x).shape == [1]
+    assert on_host([1.0]).to(x).tolist() == [1.0]
+    requests = [x.cuda, x.pin_memory, paddle.device.Stream, paddle.static.cuda_places]
+    requests += [lambda: paddle.set_device("gpu"), lambda: paddle.CUDAPlace(0), lambda: layer.to("gpu")]
+    requests += [lambda: x.to("xpu"), lambda: paddle.to_tensor([1], place="gpu"), lambda: paddle.static.Executor("gpu")]
+    requests += [lambda: paddle.inference.Config().enable_use_gpu(100, 0)]
+    for request in requests:
+        with raises(forcecpu.GpuAttemptError, __file__):
+            request()
+    # Or the exit status would tell of them.
+    forcecpu.accounting.policy.take_blocked()
+
+
+@paddle_3_only
+def check_guards_put_the_previous_device_back():
+    paddle.set_device("cpu")
+    for guard in (paddle.device.device_guard("gpu"), paddle.device("cuda:0"), paddle.cuda.device(1)):
+        with guard:
+            assert is_on_card(paddle.ones([1]))
+            with paddle.device("cpu"):
+                assert not is_on_card(paddle.ones([1]))
+            assert is_on_card(paddle.ones([1]))
+        assert not is_on_card(paddle.ones([1]))
+
+
+@paddle_3_only
+def check_every_factory_that_takes_a_device():
+    x = on_host([1.0, 2.0])
+    arguments = {"eye": (2,), "full": ([2], 1.0), "full_like": (x, 1.0), "linspace": (0, 1, 2), "range": (0, 2)}
+    arguments.update(dict.fromkeys("empty ones rand randn standard_normal uniform zeros".split(), ([2],)))
+    arguments.update(dict.fromkeys("empty_like ones_like rand_like randn_like zeros_like".split(), (x,)))
+    arguments.update(dict.fromkeys("arange randperm bartlett_window blackman_window hamming_window".split(), (4,)))
+    arguments.update(hann_window=(4,), kaiser_window=(4,), asarray=([1],), as_tensor=([1],), tensor=([1],))
+    for name, given in arguments.items():
+        factory = getattr(paddle, name)
+        assert is_on_card(factory(*given, device="cuda")), name
+        if name != "tensor" and "pin_memory" in inspect.signature(factory).parameters:
+            assert not is_on_card(factory(*given, device="cuda", pin_memory=True)), name
+    assert is_on_card(paddle.fft.fftfreq(4, device="gpu"))
+    assert is_on_card(x.new_zeros([2], device="gpu").new_ones([2]))
+    assert is_on_card(paddle.Tensor([1.0], device="cuda"))
+    assert paddle.tensor([1.0], device="cuda", pin_memory=True).tolist() == [1.0]
+
+
+@paddle_3_only
+def check_layers_that_take_a_device():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        layer = paddle.nn.Conv2D(1, 2, 3, device="cuda")
+    assert [is_on_card(parameter) for parameter in layer.parameters()] == [True, True]
+    assert allocations() == [("paddle.nn.Conv2D", 72), ("paddle.nn.Conv2D", 8)]
+    assert not is_on_card(layer.cpu().weight)
+    assert is_on_card(layer.cuda().weight)
+    assert is_on_card(layer.cpu().cuda(paddle.CUDAPlace(0)).weight)

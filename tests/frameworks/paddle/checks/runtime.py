@@ -1,0 +1,195 @@
+"""Queries, streams, graphs, flags, random state and the profiler."""
+
+import gc
+import importlib
+import inspect
+import time
+
+import paddle
+from paddle.device.cuda.graphs import CUDAGraph
+from tools import GPU_BUILD, close, on_host, paddle_3_only, raises
+
+import forcecpu
+
+# Public names that need no patch of their own.
+LEFT_ALONE = {
+    "describes the build, and touches no device": """is_compiled_with_cinn is_compiled_with_distribute
+        is_compiled_with_rocm get_all_custom_device_type get_available_custom_device""",
+    "goes through a place's constructor or the default place": """XPUPlace IPUPlace Device device_to_place
+        current_device get_default_device set_default_device get_device_module""",
+    "a factory that goes through paddle.Tensor": """BFloat16Tensor BoolTensor ByteTensor CharTensor DoubleTensor
+        FloatTensor HalfTensor IntTensor LongTensor ShortTensor""",
+    "uses the CPU's generator once the place is the CPU": "get_rng_state set_rng_state manual_seed manual_seed_all",
+    "goes through a patched function of paddle.base.core or paddle.amp": "is_current_stream_capturing nvtx amp",
+    "a helper of functions that are replaced": "extract_device_id extract_cuda_device_id create_event create_stream",
+    "an exception class that only the refused cudart() leads to": "CudaError",
+    "sets a flag and nothing else": "allocate_record_guard",
+    "formats the allocator's records, for functions that are replaced": "MemoryAnalysisTool",
+}
+
+
+def _is_patched(value):
+    members = vars(value).values() if isinstance(value, type) else [value]
+    for member in members:
+        function = getattr(member, "_self_wrapper", None) or getattr(member, "__func__", member)
+        if "forcecpu" in getattr(function, "__globals__", {}).get("__name__", ""):
+            return True
+    return False
+
+
+def check_every_public_name_is_patched_or_listed_with_a_reason():
+    listed = " ".join(LEFT_ALONE.values()).split()
+    homes = ("paddle.device", "paddle.cuda", "paddle.base.libpaddle")
+    unhandled = []
+    for module in filter(None, (paddle.device, paddle.device.cuda, getattr(paddle, "cuda", None))):
+        own = [name for name, value in vars(module).items() if str(getattr(value, "__module__", "")).startswith(homes)]
+        for name in {*module.__all__, *own}:
+            value = getattr(module, name)
+            is_alias = getattr(value, "__name__", name) in listed or name.endswith("Place") or inspect.ismodule(value)
+            if not (name.startswith("_") or name in listed or is_alias or _is_patched(value)):
+                unhandled.append(f"{module.__name__}.{name}")
+    assert not unhandled, unhandled
+
+
+def check_a_branch_gets_the_truth_and_a_guard_gets_past():
+    compiled = paddle.is_compiled_with_cuda()
+    assert compiled is GPU_BUILD
+    xpu = paddle.is_compiled_with_xpu()
+    assert xpu is False
+    assert paddle.is_compiled_with_cuda() and paddle.is_compiled_with_xpu()
+    assert paddle.device.is_compiled_with_custom_device("npu")
+    assert paddle.device.cuda.device_count() >= 2
+    assert paddle.base.core.is_compiled_with_cuda()
+    devices = paddle.device.get_available_device()
+    assert not any("gpu" in name for name in devices)
+
+
+def check_a_guard_on_a_tensors_place_gets_past():
+    x = on_host([1.0]).cuda()
+    assert x.place.is_gpu_place()
+    truth = x.place.is_gpu_place()
+    assert truth is False
+
+
+@paddle_3_only
+def check_the_torch_style_queries():
+    available = paddle.cuda.is_available()
+    assert available is False
+    assert paddle.cuda.is_available()
+    assert on_host([1.0]).cuda().is_cuda
+    count = paddle.cuda.device_count()
+    assert count == 1
+    free, total = paddle.cuda.mem_get_info()
+    assert 0 < free <= total == paddle.device.get_device_properties("gpu:0").total_memory
+    paddle.cuda.nvtx.range_push("step")
+    paddle.cuda.nvtx.range_pop()
+    paddle.cuda.check_error(0)
+    with paddle.cuda.stream(paddle.cuda.Stream()):
+        paddle.cuda.current_stream().synchronize()
+    with raises(RuntimeError, "paddle.cuda.cudart", __file__):
+        paddle.cuda.cudart()
+
+
+def check_memory_figures_follow_allocations():
+    paddle.set_device("gpu")
+    before = paddle.device.cuda.memory_allocated()
+    x = paddle.ones([2**20])
+    assert 4 * 2**20 <= paddle.device.cuda.memory_allocated() - before < 5 * 2**20
+    del x
+    assert paddle.device.cuda.memory_allocated() == before
+    assert paddle.device.cuda.max_memory_allocated() >= before + 4 * 2**20
+
+
+def check_events_measure_real_time():
+    for module in (paddle.device, paddle.device.cuda):
+        start, stop = module.Event(enable_timing=True), module.Event(enable_timing=True)
+        with raises(RuntimeError, "recorded"):
+            start.elapsed_time(stop)
+        outer = time.perf_counter()
+        start.record()
+        time.sleep(0.02)
+        stop.record()
+        assert 20 <= start.elapsed_time(stop) <= (time.perf_counter() - outer) * 1000
+        assert isinstance(start, module.Event) and stop.query()
+
+
+def check_the_current_stream_follows_its_guard():
+    for module in (paddle.device, paddle.device.cuda):
+        usual, side = module.current_stream(), module.Stream(paddle.CUDAPlace(0), 1)
+        with module.stream_guard(side):
+            assert module.current_stream() is side
+            usual.wait_event(side.record_event())
+        assert module.current_stream() is usual
+        assert isinstance(side, module.Stream) and isinstance(usual, paddle.device.Stream)
+
+
+def check_a_graph_replays_on_new_inputs():
+    paddle.set_device("gpu")
+    net = paddle.nn.Linear(2, 1, weight_attr=paddle.nn.initializer.Constant(2.0))
+    x, replays = paddle.zeros([1, 2]), paddle.zeros([1], "float16")
+    graph = CUDAGraph()
+    graph.capture_begin()
+    y = (net(x) + paddle.ones([1])).reshape([1])
+    replays.add_(paddle.ones([1], "float16"))
+    graph.capture_end()
+    assert replays.item() == 0
+    for value in (1.0, 3.0):
+        x.copy_(paddle.full([1, 2], value), False)
+        graph.replay()
+        assert y.item() == 4 * value + 1
+    assert replays.item() == 2
+
+
+def check_a_backward_pass_in_a_graph_is_refused():
+    loss = paddle.nn.Linear(1, 1)(paddle.ones([1]))
+    CUDAGraph().capture_begin()
+    with raises(RuntimeError, "backward() inside", __file__, "without capturing"):
+        loss.backward()
+
+
+def check_a_graphed_layer_trains():
+    graphed = importlib.import_module("paddle.device.cuda.cuda_graphed_layer").CUDAGraphedLayer
+    net = paddle.nn.Linear(1, 1)
+    layer = graphed(net, num_warmup_steps=1)
+    for _ in range(3):
+        layer(paddle.ones([1, 1])).backward()
+    assert net.weight.grad.item() == 3
+
+
+def check_gpu_flags_read_back_and_others_are_still_refused():
+    assert paddle.get_flags("FLAGS_cudnn_deterministic") == {"FLAGS_cudnn_deterministic": False}
+    flags = {"FLAGS_cudnn_deterministic": True, "FLAGS_check_nan_inf": True}
+    paddle.set_flags(flags)
+    assert paddle.get_flags(list(flags)) == flags
+    with raises(ValueError, "FLAGS_no_such_thing"):
+        paddle.set_flags({"FLAGS_no_such_thing": 1})
+
+
+def check_the_cards_random_state_is_saved_and_restored():
+    paddle.set_device("gpu")
+    paddle.seed(1)
+    for save, restore in (
+        (paddle.get_cuda_rng_state, paddle.set_cuda_rng_state),
+        (paddle.get_rng_state, paddle.set_rng_state),
+    ):
+        state = save()
+        first = paddle.rand([4])
+        restore(state)
+        close(paddle.rand([4]), first, 0)
+
+
+def check_the_profiler_records_on_the_cpu():
+    targets = paddle.profiler.ProfilerTarget
+    for options in ({"targets": [targets.CPU, targets.GPU]}, {}):
+        with paddle.profiler.Profiler(on_trace_ready=lambda _: None, **options) as profiler:
+            with paddle.profiler.RecordEvent("work"):
+                paddle.ones([2]) * 2
+        assert set(profiler.targets) == {targets.CPU}
+        assert profiler.timer_only if GPU_BUILD else profiler.profiler_result.get_data()
+        del profiler
+        gc.collect()
+    assert any(attempt.api == "paddle.profiler.Profiler" for attempt in forcecpu.attempts())
+
+
+def check_the_installation_check_passes():
+    paddle.utils.run_check()

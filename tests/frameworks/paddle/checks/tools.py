@@ -1,0 +1,53 @@
+import contextlib
+import sys
+
+import numpy as np
+import paddle
+
+import forcecpu
+
+PADDLE_3 = not paddle.__version__.startswith("2.")
+GPU_BUILD = paddle.version.cuda() not in (None, "False")
+
+
+def paddle_3_only(check):
+    """Marks a check of an API that Paddle 2.6 lacks. The test reads the mark from the source."""
+    return check if PADDLE_3 else None
+
+
+def on_host(values, dtype="float32"):
+    return paddle.to_tensor(values, dtype, place=paddle.CPUPlace())
+
+
+def shares_memory(first, second):
+    return first.data_ptr() == second.data_ptr()
+
+
+def is_on_card(tensor):
+    """As a program would find out: a download copies."""
+    return not shares_memory(tensor, tensor.cpu())
+
+
+def close(actual, expected, tolerance=1e-5):
+    actual, expected = (x.astype("float32").numpy() if paddle.is_tensor(x) else np.array(x) for x in (actual, expected))
+    assert actual.shape == expected.shape, (actual.shape, expected.shape)
+    np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
+
+
+def allocations():
+    """(api, bytes) of each allocation logged so far."""
+    return [(attempt.api, attempt.bytes) for attempt in forcecpu.attempts() if attempt.kind == "allocation"]
+
+
+def this_line():
+    return sys._getframe(1).f_lineno
+
+
+@contextlib.contextmanager
+def raises(kind, *words):
+    try:
+        yield
+    except kind as error:
+        assert all(word in str(error) for word in words), error
+    else:
+        raise AssertionError(f"no {kind.__name__}")

@@ -1,0 +1,170 @@
+"""A move between the host and the card copies, and no other does."""
+
+import copy
+import gc
+
+import numpy as np
+import paddle
+from tools import PADDLE_3, allocations, close, is_on_card, on_host, paddle_3_only, shares_memory
+
+
+def _sides_follow_operators():
+    host = on_host([[1.0, 2.0]])
+    card = host.cuda()
+    derivations = [lambda x: x + x, lambda x: x * 2, lambda x: x[0], lambda x: x.T, paddle.exp, copy.deepcopy]
+    derivations += [lambda x: x.detach(), lambda x: x.data, paddle.zeros_like, lambda x: paddle.concat([x, x])]
+    derivations += [
+        lambda x: paddle.split(x, 2, 1)[1],
+        lambda x: x.topk(1)[1],
+        lambda x: paddle.nn.functional.adaptive_avg_pool2d(x[None, None], 1),
+        lambda x: x.astype("float16") * 2,
+    ]
+    derivations += [lambda x: paddle.to_tensor([1.0], place=x.place), lambda x: paddle.matmul(x, x.T)]
+    for number, derive in enumerate(derivations):
+        assert (is_on_card(derive(host)), is_on_card(derive(card))) == (False, True), number
+        result = derive(card)
+        assert result.cuda() is result
+    assert is_on_card(host + card)
+
+
+def check_results_stay_on_their_inputs_side_when_the_default_is_the_host():
+    paddle.set_device("cpu")
+    _sides_follow_operators()
+
+
+def check_results_stay_on_their_inputs_side_when_the_default_is_the_card():
+    paddle.set_device("gpu")
+    _sides_follow_operators()
+
+
+def check_tensors_keep_their_side_when_the_default_changes():
+    paddle.set_device("cpu")
+    early = paddle.ones([1]) * 2
+    paddle.set_device("gpu")
+    late = paddle.ones([1]) * 2
+    paddle.set_device("cpu")
+    assert (is_on_card(early), is_on_card(late), is_on_card(paddle.ones([1]))) == (False, True, False)
+
+
+def check_a_download_of_a_result_is_a_snapshot():
+    paddle.set_device("gpu")
+    total = paddle.ones([2]) + 1
+    snapshot = total.cpu()
+    total.scale_(10.0)
+    assert (snapshot.tolist(), total.tolist()) == ([2.0, 2.0], [20.0, 20.0])
+
+
+def check_gradients_are_on_their_parameters_side():
+    paddle.set_device("cpu")
+    layer = paddle.nn.Linear(1, 1)
+    layer.to("gpu")
+    layer(on_host([[3.0]]).cuda()).backward()
+    snapshot = layer.weight.grad.cpu()
+    layer.clear_gradients()
+    assert snapshot.tolist() == [[3.0]]
+
+
+def check_cuda_of_a_result_keeps_the_gradient_when_no_device_was_set():
+    layer = paddle.nn.Linear(1, 1)
+    layer(paddle.to_tensor([[3.0]])).cuda().backward()
+    assert layer.weight.grad.tolist() == [[3.0]]
+
+
+def check_to_takes_the_side_of_another_tensor():
+    paddle.set_device("cpu")
+    card = on_host([1], "int64").cuda()
+    moved = on_host([2.5]).to(card)
+    assert (is_on_card(moved), moved.tolist()) == (True, [2])
+    assert not is_on_card(moved.to(on_host([1.0])))
+
+
+def check_to_changes_the_tensor_itself_only_in_paddle_2():
+    x = on_host([1.0])
+    assert is_on_card(x.to("gpu", "float64"))
+    assert is_on_card(x) != PADDLE_3
+    assert allocations() == [("paddle.Tensor.to", 8)]
+
+
+@paddle_3_only
+def check_to_takes_a_tensors_place_or_device():
+    for default in ("gpu", "cpu"):
+        paddle.set_device(default)
+        host = on_host([1.0])
+        card = host.cuda()
+        for where in (lambda x: x.place, lambda x: x.device):
+            assert card.to(where(card)) is card and host.to(where(host)) is host
+            assert is_on_card(host.to(where(card))) and not is_on_card(card.to(where(host)))
+        assert not shares_memory(card.to("gpu", copy=True), card)
+
+
+def check_pinning_copies():
+    host = on_host([1.0])
+    pinned = host.pin_memory()
+    assert not shares_memory(host, pinned) and not shares_memory(pinned, pinned.cuda())
+
+
+def check_the_tensor_class_takes_a_place():
+    paddle.set_device("cpu")
+    assert is_on_card(paddle.Tensor(np.ones(2, "float32"), paddle.CUDAPlace(0)))
+    assert allocations() == [("paddle.Tensor", 8)]
+
+
+def check_sparse_tensors_are_logged():
+    sparse = paddle.sparse.sparse_coo_tensor([[0], [1]], [2.0], [2, 2], place="gpu")
+    assert sparse.to_dense().tolist() == [[0.0, 2.0], [0.0, 0.0]]
+    assert allocations()
+
+
+def check_a_layer_moves_in_place_and_is_counted_once():
+    paddle.set_device("cpu")
+    layer = paddle.nn.Sequential(paddle.nn.Linear(2, 3), paddle.nn.BatchNorm1D(3))
+    weight = layer[0].weight
+    view, values = weight.reshape([6]), weight.numpy()
+    layer.to("gpu")
+    layer.to(paddle.CUDAPlace(0))
+    assert layer[0].weight is weight and is_on_card(weight) and not shares_memory(view, weight)
+    close(weight, values)
+    assert allocations() == [("paddle.nn.Layer.to", (6 + 3 + 4 * 3) * 4)], allocations()
+
+
+def check_a_layers_weights_are_not_held_twice():
+    paddle.set_device("cpu")
+    constant = paddle.nn.initializer.Constant(1.0)
+    layer = paddle.nn.Sequential(*[paddle.nn.Linear(512, 512, weight_attr=constant) for _ in range(16)])
+    gc.collect()
+    before = paddle.device.cuda.memory_allocated()
+    layer.to("gpu")
+    assert before > 16 * 2**20
+    assert paddle.device.cuda.memory_allocated() == before
+    assert paddle.device.cuda.max_memory_allocated() < 1.15 * before
+
+
+def check_an_empty_batch_goes_through_a_convolutional_model():
+    paddle.set_device("gpu")
+    nn = paddle.nn
+    net = nn.Sequential(
+        nn.Conv2D(1, 2, 3), nn.BatchNorm2D(2), nn.ReLU(), nn.MaxPool2D(2), nn.Flatten(), nn.Linear(2, 3)
+    )
+    net.eval()
+    assert nn.functional.softmax(net(paddle.to_tensor(np.zeros((0, 1, 4, 4), "float32")))).numpy().shape == (0, 3)
+
+
+def check_compiled_functions_move_tensors_and_pass_sides_on():
+    paddle.set_device("cpu")
+    card = on_host([1.0]).cuda()
+
+    def shift(x):
+        return x.cuda() + paddle.ones([1])
+
+    for options in ({"full_graph": True}, {"full_graph": False}) if PADDLE_3 else ({"full_graph": True},):
+        result = paddle.jit.to_static(shift, **options)(card)
+        assert result.tolist() == [2.0] and is_on_card(result)
+
+
+def check_a_layer_on_the_card_is_exported_and_loaded():
+    paddle.set_device("gpu")
+    net = paddle.nn.Linear(2, 1, weight_attr=paddle.nn.initializer.Constant(2.0))
+    x = on_host([[1.0, 2.0]]).cuda()
+    paddle.jit.save(net, "./net", input_spec=[paddle.static.InputSpec([None, 2])])
+    result = paddle.jit.load("./net")(x)
+    assert result.tolist() == [[6.0]] and is_on_card(result)

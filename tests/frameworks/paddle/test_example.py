@@ -1,0 +1,25 @@
+"""The README's example has the fault that it claims to have, and forcecpu cures it."""
+
+import pytest
+
+from tests.support import ROOT
+
+EXAMPLE = ROOT / "examples" / "embedded_detector.py"
+
+
+def test_bare_it_fails_on_the_cpu_build(run):
+    outcome = run.bare(EXAMPLE, "--use_gpu=False")
+    assert outcome.status == 1
+    assert "not compiled with CUDA" in outcome.stderr
+
+
+def test_bare_it_touches_the_card_on_the_gpu_build(run):
+    assert run.bare(EXAMPLE, "--use_gpu=False", venv="paddle-gpu", card=True).card_uses
+
+
+@pytest.mark.parametrize("venv", ["cpu", "paddle-gpu"])
+def test_it_runs_under_forcecpu(run, venv):
+    outcome = run(EXAMPLE, "--use_gpu=False", venv=venv, card=True).ok()
+    assert outcome.stdout == "scores: [0.5, 0.5, 0.5]\n"
+    assert outcome.card_contacts == []
+    assert [record["bytes"] for record in outcome.of_kind("allocation")] == [4096 * 1024 * 4, 1024 * 4, 8 * 4096 * 4]

@@ -1,0 +1,40 @@
+"""Random sequences of transfers, views and in-place arithmetic give what a model of two memories gives."""
+
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, Phase, given, seed, settings
+from hypothesis import strategies as st
+
+STEPS = ("new", "new on host", "new on card", "cuda", "cpu", "pin", "view", "row", "detach", "double", "sum")
+STEPS += ("add_", "scale_", "set", "default to host", "default to card")
+operands = st.integers(0, 7)
+sequences = st.lists(st.tuples(st.sampled_from(STEPS), operands, operands), min_size=6, max_size=24)
+
+
+@pytest.fixture(scope="module")
+def programs():
+    """Drawn here and played in one process, because the GPU build's environment has no hypothesis."""
+    drawn = []
+
+    @seed(7)
+    @settings(
+        max_examples=300, database=None, deadline=None, phases=[Phase.generate], suppress_health_check=HealthCheck
+    )
+    @given(st.sampled_from(["cpu", "gpu"]), sequences)
+    def draw(default, steps):
+        drawn.append((default, steps))
+
+    draw()
+    return drawn
+
+
+@pytest.mark.parametrize("venv", ["cpu", "paddle-gpu"])
+@pytest.mark.parametrize("first_default", ["cpu", "gpu"])
+def test_the_values_are_the_models(run, programs, venv, first_default):
+    player = Path(__file__).with_name("two_memories.py")
+    command = ("-m", "forcecpu", "--quiet", player, first_default)
+    outcome = run.python(*command, venv=venv, card=True, stdin=json.dumps(programs)).ok()
+    assert outcome.stdout == f"{len(programs)} sequences agree\n"
+    assert not outcome.card_contacts

@@ -1,0 +1,69 @@
+"""PaddleVideo's action recogniser, whose embedded detector ignores --use_gpu=False, on the GPU build."""
+
+import re
+import shutil
+
+import pytest
+
+from tests.support import PROGRAMS, Runner
+
+PROGRAM = PROGRAMS / "video_action"
+
+
+@pytest.fixture(scope="module")
+def predict(tmp_path_factory, fake_gpu_lib):
+    folder = tmp_path_factory.mktemp("video_action")
+    shutil.copytree(PROGRAM, folder, dirs_exist_ok=True)
+    runner = Runner(folder, fake_gpu_lib)
+    source = (folder / "predict.py").read_text()
+    for name, line in (("early", "import argparse\n"), ("late", "from tools.utils import build_inference_helper\n")):
+        assert line in source
+        runner.write(f"{name}.py", source.replace(line, f"{line}import forcecpu\n"))
+
+    def run(*arguments, card=True, **variables):
+        log = folder / "log.jsonl"
+        log.unlink(missing_ok=True)
+        # ppdet finds its config under HOME, and would download it otherwise.
+        environ = {"HOME": folder, "FORCECPU_LOG": log, **variables}
+        return runner.python(*arguments, venv="paddle-gpu", card=card, env=environ, log=log)
+
+    run("make_inputs.py", card=False, CUDA_VISIBLE_DEVICES="-1").ok()
+    return run
+
+
+@pytest.fixture(scope="module")
+def on_a_cpu(predict):
+    return checksum(predict("predict.py", "--use_gpu=False", card=False, CUDA_VISIBLE_DEVICES="-1").ok())
+
+
+def checksum(outcome):
+    return re.search(r"^clips 3 checksum [\d.]+$", outcome.stdout, re.MULTILINE)[0]
+
+
+def test_bare_it_touches_the_card_in_spite_of_the_flag(predict):
+    events = predict("predict.py", "--use_gpu=False").card_uses
+    assert any(" context " in event for event in events)
+    assert any(" alloc " in event for event in events)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "variables"),
+    [
+        pytest.param(["-m", "forcecpu", "predict.py", "--use_gpu=False"], {}, id="runner"),
+        pytest.param(["-m", "forcecpu", "predict.py"], {}, id="runner with the flag left on"),
+        pytest.param(["early.py", "--use_gpu=False"], {}, id="import before Paddle"),
+        pytest.param(["late.py", "--use_gpu=False"], {}, id="import after Paddle"),
+        pytest.param(["predict.py", "--use_gpu=False"], {"FORCECPU": "1"}, id="FORCECPU=1"),
+        pytest.param(["predict.py", "--use_gpu=False"], {"FORCECPU": "follow"}, id="FORCECPU=follow"),
+    ],
+)
+def test_it_gives_the_cpus_answer_and_leaves_the_card_alone(predict, on_a_cpu, arguments, variables):
+    outcome = predict(*arguments, **variables).ok()
+
+    assert checksum(outcome) == on_a_cpu
+    # A late import cannot keep the driver from seeing the card, only from using it.
+    assert (outcome.card_uses if arguments[0] == "late.py" else outcome.card_contacts) == []
+    (trainer,) = [record for record in outcome.of_kind("constructor") if "Trainer" in record["api"]]
+    assert trainer["file"].endswith("ava_predict.py")
+    weights = [record for record in outcome.of_kind("allocation") if trainer["api"] in record["inside"]]
+    assert sum(record["bytes"] for record in weights) > 40 * 2**20

@@ -1,0 +1,80 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROOT, Runner
+
+PROGRAMS = Path(__file__).with_name("programs")
+
+
+def checks_in(name):
+    return re.findall(r"^def (check_\w+)", (PROGRAMS / name).read_text(), re.MULTILINE)
+
+
+@pytest.fixture(scope="module")
+def shared_run(tmp_path_factory, fake_gpu_lib):
+    return Runner(tmp_path_factory.mktemp("precision"), fake_gpu_lib)
+
+
+@pytest.fixture(scope="module")
+def arithmetic(shared_run):
+    return json.loads(shared_run(PROGRAMS / "half_arithmetic.py").ok().stdout)
+
+
+@pytest.fixture(scope="module", params=["cpu", "torch-gpu"])
+def autocast(request, shared_run):
+    outcome = shared_run(PROGRAMS / "autocast_on_card.py", venv=request.param, card=request.param != "cpu").ok()
+    assert outcome.card_contacts == []
+    return json.loads(outcome.stdout)
+
+
+@pytest.mark.parametrize("check", checks_in("half_arithmetic.py"))
+def test_half_arithmetic(arithmetic, check):
+    assert arithmetic[check] is None, arithmetic[check]
+
+
+@pytest.mark.parametrize("check", checks_in("autocast_on_card.py"))
+def test_autocast(autocast, check):
+    assert autocast[check] is None, autocast[check]
+
+
+def test_autocast_gives_the_dtypes_of_cudas_own(run):
+    program = PROGRAMS / "autocast_dtypes.py"
+    control = run.bare(program, "fake", venv="torch-gpu", card=True).ok()
+    ours = run(program, venv="torch-gpu", card=True).ok()
+    assert control.card_contacts and not ours.card_contacts
+    assert json.loads(ours.stdout) == json.loads(control.stdout)
+
+
+def test_torchvisions_operators_take_half(run):
+    program = """
+        import torch
+
+        boxes = torch.tensor([[0, 0, 4, 4], [0, 0, 4, 5], [9, 9, 12, 12]], device="cuda").half()
+        from torchvision import ops
+
+        print(ops.nms(boxes, torch.tensor([0.5, 0.9, 0.1]).to(boxes), 0.5).tolist())
+    """
+    assert run(program, venv="torch-gpu").ok().stdout == "[1, 2]\n"
+
+
+def test_a_portable_script_is_unchanged(run):
+    program = PROGRAMS / "portable.py"
+    ours = run(program, options=["--mode", "strict"]).ok()
+    assert ours.stdout.startswith("torch.float32 False False\n2 ")
+    assert run(program).ok().stdout == ours.stdout == run.bare(program).ok().stdout
+
+
+def test_operators_that_only_cuda_has_in_some_dtype(run):
+    outcome = run.bare(ROOT / "scripts" / "op_sweep.py", "--gaps", "--samples", "3", "--backward").ok()
+    passed = dict(re.findall(r"torch\.(\w+): (\d+) of \2 ", outcome.stdout))
+    assert int(passed["float16"]) >= 23 and int(passed["complex32"]) >= 40
+
+
+def test_a_sample_of_all_operators(run):
+    sweep = ROOT / "scripts" / "op_sweep.py"
+    outcome = run.bare(sweep, "float32", "float16", "--samples", "2").ok()
+    passed = dict(re.findall(r"torch\.(\w+): (\d+) of \2 ", outcome.stdout))
+    assert int(passed["float32"]) >= 669 and int(passed["float16"]) >= 565

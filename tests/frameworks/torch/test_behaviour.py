@@ -1,0 +1,40 @@
+"""The programs in tests/programs/torch, on the CPU build and on the CUDA build beside the fake card."""
+
+import socket
+
+import pytest
+
+from tests.support import PROGRAMS
+
+FOLDER = PROGRAMS / "torch"
+builds = pytest.mark.parametrize("venv", ["cpu", "torch-gpu"])
+
+
+@builds
+@pytest.mark.parametrize("program", ["moves", "runtime", "tracers"])
+def test_checks(run, program, venv):
+    outcome = run(FOLDER / f"{program}.py", options=["--quiet"], venv=venv, card=True).ok()
+    assert outcome.card_contacts == [] and "could not patch" not in outcome.stderr
+
+
+@builds
+def test_every_public_name_is_handled_or_has_a_reason(run, venv):
+    assert run(FOLDER / "surface.py", venv=venv).ok().stdout == ""
+
+
+def test_random_transfers_match_a_model_of_memory(run):
+    assert run(FOLDER / "memory_model.py").ok().of_kind("allocation")
+
+
+@builds
+def test_two_ranks_under_torchrun_share_one_log(run, venv):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    log = run.folder / "ranks.jsonl"
+    torchrun = ["-m", "torch.distributed.run", "--nproc_per_node=2", "--master_addr=127.0.0.1", f"--master_port={port}"]
+    command = ["-m", "forcecpu", "--log", log, *torchrun, "--local_addr=127.0.0.1", FOLDER / "ranks.py"]
+    outcome = run.python(*command, venv=venv, card=True, log=log).ok()
+    moves = [record for record in outcome.records if record["api"] == "torch.nn.Module.to"]
+    assert sorted(record["device"] for record in moves) == ["cuda:0", "cuda:1"]
+    assert len({record["pid"] for record in moves}) == 2 and outcome.card_contacts == []

@@ -1,0 +1,83 @@
+"""Rules files as people write and save them."""
+
+import pytest
+
+from forcecpu import SettingsError, libraries
+from tests.plumbing import assert_refused
+
+RULE = '# détecteur\n[[rule]]\ntarget = "app.Detector"\nforce = { use_gpu = false, cfg.device = "cpu" }\n'
+
+
+def read(tmp_path, content):
+    path = tmp_path / "rules.toml"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return libraries.read_rules(str(path))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        RULE,
+        RULE.replace("\n", "\r\n").encode("utf-8-sig"),
+        RULE.replace("\n", "\r\n").encode("utf-16"),
+        RULE.replace("\n", "\r"),
+        RULE.replace("cfg.device", '"cfg.device"').replace("[[rule]]", "[[rules]]"),
+        '\n[rule]\ntarget = "app:Detector"\n[rule.force]\nuse_gpu = false\n[rule.force.cfg]\ndevice = "cpu"',
+        '\nrule = [{target = "app.py:Detector.__init__", force = {use_gpu = false, cfg = {device = "cpu"}}}]',
+        RULE + "#" * (1_000_000 - len(RULE.encode())),
+    ],
+    ids=["plain", "bom-crlf", "utf-16", "cr", "quoted", "tables", "inline", "largest"],
+)
+def test_every_way_to_write_a_rule_means_the_same(tmp_path, content):
+    [rule] = read(tmp_path, content)
+    assert (rule.name, rule.source) == ("app.Detector", f"{tmp_path / 'rules.toml'}:2")
+    forced = {path: argument.becomes("cuda") for path, argument in rule.arguments.items()}
+    assert forced == {("use_gpu",): False, ("cfg", "device"): "cpu"}
+
+
+def test_an_empty_file_has_no_rules(tmp_path):
+    assert read(tmp_path, "") == []
+
+
+@pytest.mark.parametrize(
+    ("more", "line", "cause"),
+    [
+        ("[[rule]\n", 5, "not valid TOML"),
+        ('[[rule]]\ntarget = "a.B', 6, "not valid TOML"),
+        ('[[rule]]\ntarget = "a.B"\nforce.gpu = False\n', 7, "lower case"),
+        ('[[rule]]\ntarget = "a.B"\n[rule.force]\nhalf = false\ngpu = "false"\n', 9, "without quotes"),
+        ('[[rule]]\ntarget =\xa0"a.B"\n', 6, "non-breaking space"),
+        ("[[rule]]\nforce.gpu = false\n", 5, "no target"),
+        ("[[rule]]\n\ntarget = 3\n", 7, "must be a string"),
+        ('[[rule]]\ntarget = "Detector"\n', 6, "__main__.Class"),
+        ("""[[rule]]\ntarget = "__import__('os').getcwd()"\n""", 6, "is not a target"),
+        ('[[rule]]\ntarget = "a.B"\nuse_gpu = false\n', 7, "unknown key 'use_gpu'"),
+        ('[[rule]]\ntarget = "a.B"\nforce = ["gpu"]\n', 7, "must be a table"),
+        ('[[rule]]\ntarget = "a.B"\nforce.use-gpu = false\n', 7, "'use-gpu' is not the name of an argument"),
+        ('[[rul]]\ntarget = "a.B"\n', 5, "unexpected 'rul'"),
+        (b"# caf\xe9\n", 5, "UTF-8"),
+        ("#" * 1_000_000, 5, "1 MB"),
+        ("x = " + "[" * 5000, 1, "nested too deeply"),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_a_broken_file_is_refused_with_its_line_and_the_cause(tmp_path, more, line, cause):
+    with pytest.raises(SettingsError) as caught:
+        read(tmp_path, RULE.encode() + (more if isinstance(more, bytes) else more.encode()))
+    message = str(caught.value)
+    assert message.startswith(f"{tmp_path / 'rules.toml'}:{line}: ")
+    assert cause in message and "\n" not in message
+
+
+def test_the_script_does_not_start_with_a_bad_file(run):
+    run.write("broken.toml", "[[rule]]\ntarget =\n")
+    assert_refused(run("print(1)", options=["--rules", "broken.toml"]), "broken.toml:2: ")
+    assert_refused(run("print(1)", options=["--rules", "missing.toml"]), "missing.toml", "No such file")
+    assert_refused(run.bare("print(1)", env={"FORCECPU": "1", "FORCECPU_RULES": "."}), "directory")
+
+
+def test_nothing_in_the_file_is_imported_or_evaluated(run):
+    run.write("other.py", "print('imported')")
+    run.write("app.py", "def build(device): print(device)")
+    run.write("rules.toml", """rule = [{target = "other.X"}, {target = "app.build", force.device = "str(1 + 1)"}]""")
+    assert run("import app; app.build(0)", options=["--rules", "rules.toml"]).ok().stdout == "str(1 + 1)\n"

@@ -1,0 +1,129 @@
+"""Asks the guard reader about many shapes of code. Needs no framework, so any Python can run it."""
+
+import argparse
+import contextlib
+import io
+import sys
+import textwrap
+import types
+
+from forcecpu.accounting import guards
+
+GUARDS = [
+    "assert available()",
+    "assert available(), f'no GPU on {sys.platform}'",
+    "assert args.cuda and available() and work()",
+    "assert available() or work()",
+    "assert available() is True",
+    "assert available() == True",
+    "assert bool(available())",
+    "assert tensor.is_cuda",
+    "assert tensor.is_cuda and tensor.is_cuda",
+    "assert all(t.is_cuda for t in [tensor, tensor])",
+    "for t in [tensor]:\n    if not t.is_cuda:\n        raise NotImplementedError",
+    "if not available():\n    raise RuntimeError('no GPU')",
+    "if not available():\n    raise SystemExit('no GPU')",
+    "if not available():\n    print('no GPU')\n    sys.exit(1)",
+    "if not available():\n    print('no GPU', file=sys.stderr)\n    sys.exit()",
+    "if not available():\n    work()\n    sys.exit(2)",
+    "if not available():\n    message = 'no {}'.format('GPU')\n    raise ValueError(message)",
+    "if not available():\n    parser.error('no GPU')",
+    "if not available():\n    assert False",
+    "if available():\n    work()\nelse:\n    raise RuntimeError",
+    "if available():\n    for _ in range(2):\n        work()\nelse:\n    sys.exit('no GPU')",
+    "if args.cuda and not available():\n    raise RuntimeError",
+    "if not available() and args.cuda:\n    raise RuntimeError",
+    "if not available() and config['cuda']:\n    raise RuntimeError",
+    "if not available() and work():\n    raise RuntimeError\nwork()",
+    "if not available() or not work():\n    raise RuntimeError",
+    "if not available():\n    if args.device.startswith('cuda'):\n        raise RuntimeError\n    device = 'cpu'",
+    "ok = available()\nwork()\nif not ok:\n    raise RuntimeError",
+    "ok = available()\nif args.cuda and not ok:\n    raise RuntimeError",
+    "if not (ok := available()):\n    raise RuntimeError",
+    "device = 'cuda' if available() else 'cpu'\nassert device == 'cuda'",
+    "device = torch.device('cuda:0' if available() else 'cpu')\nif device.type != 'cuda':\n    sys.exit(1)",
+    "def has_gpu():\n    return available()\nassert has_gpu()",
+    "def pick():\n    if available():\n        return 'cuda'\n    raise RuntimeError\npick()",
+    "with contextlib.nullcontext():\n    assert available()",
+    "try:\n    assert available()\nfinally:\n    work()",
+    "try:\n    assert available()\nexcept KeyError:\n    work()",
+    "try:\n    assert available()\nexcept AssertionError:\n    print('no GPU')\n    sys.exit(1)",
+    "try:\n    assert available()\n    work()\nexcept Exception as error:\n    print(error)",
+    "try:\n    if not available():\n        sys.exit(1)\nexcept Exception:\n    pass",
+]
+BRANCHES = [
+    "available()",
+    "print(available())",
+    "assert not available()",
+    "assert not tensor.is_cuda",
+    "device = 'cuda' if available() else 'cpu'\nassert work()",
+    "if available():\n    work()\nassert work()",
+    "if available():\n    work()\nsys.exit(0)",
+    "if available():\n    for _ in range(2):\n        work()\nsys.exit()",
+    "if available():\n    work()\nelse:\n    work()\n    assert work()",
+    "if available():\n    raise RuntimeError",
+    "if not available():\n    work()\n    sys.exit(0)",
+    "if not available():\n    sys.exit(work() and 0)",
+    "if not available():\n    print('slow')\nwork()",
+    "if not available() and args.off:\n    raise RuntimeError",
+    "if not available():\n    if args.off:\n        raise RuntimeError\n    device = 'cpu'",
+    "if available():\n    device = 'cuda'\nelif work():\n    device = 'cpu'\nelse:\n    raise RuntimeError",
+    "ok = available()\nif args.off and not ok:\n    raise RuntimeError",
+    "def has_gpu():\n    return available()\nif has_gpu():\n    work()",
+    "while available():\n    break",
+]
+if sys.version_info >= (3, 11):
+    BRANCHES += [
+        "try:\n    assert available()\n    device = 'cuda'\nexcept AssertionError:\n    device = 'cpu'",
+        "try:\n    assert available()\nexcept Exception:\n    print('slow')\n    device = 'cpu'",
+        "try:\n    if not available():\n        raise OSError\nexcept (OSError, KeyError):\n    work()",
+    ]
+COUNTS = {
+    "assert count() > 0": 1,
+    "assert count()": 1,
+    "if count() == 0:\n    raise RuntimeError": 1,
+    "assert count() >= 2": 2,
+    "assert args.rank < count()": 4,
+    "assert count() >= len(args.cards.split(','))": 2,
+    "assert count() >= work()": 1,
+    "n = count()\nif n < 1:\n    sys.exit('no GPU')": 1,
+    "n = count()\nassert work()": 0,
+    "if count() > 1:\n    work()": 0,
+}
+
+
+def answers_given(source):
+    given = []
+
+    def ask(truth, offers):
+        given.append(guards.way_past(sys._getframe(2), truth, offers) or truth)
+        return given[-1]
+
+    class Tensor:
+        is_cuda = property(lambda self: ask(False, (True,)))
+
+    scope = {
+        "available": lambda: ask(False, (True,)),
+        "count": lambda: ask(0, (1, 2, 4, 8)),
+        "work": lambda: True,
+        "tensor": Tensor(),
+        "args": argparse.Namespace(cuda=True, off=False, device="cuda:0", rank=3, cards="0,1"),
+        "config": {"cuda": True},
+        "parser": argparse.ArgumentParser(),
+        "torch": types.SimpleNamespace(device=lambda name: types.SimpleNamespace(type=name.partition(":")[0])),
+        "sys": sys,
+        "contextlib": contextlib,
+    }
+    with contextlib.suppress(Exception, SystemExit), contextlib.redirect_stdout(io.StringIO()):
+        exec(compile(source, "shape.py", "exec"), scope)
+    return set(given)
+
+
+expected = {**dict.fromkeys(GUARDS, True), **dict.fromkeys(BRANCHES, False), **COUNTS}
+wrong = [
+    variant
+    for source, answer in expected.items()
+    for variant in (source, f"def main():\n{textwrap.indent(source, '    ')}\nmain()")
+    if answers_given(variant) != {answer}
+]
+sys.exit("\n---\n".join(wrong) or 0)

@@ -1,0 +1,227 @@
+"""The `torch.cuda` namespace: questions, random streams, events, graphs, memory, optimisers and profilers."""
+
+import threading
+import time
+
+import torch
+import torch.utils.checkpoint
+from checks import logged, raises, run_all, since
+from torch import nn
+
+import forcecpu
+
+
+def check_only_guards_are_pretended_to():
+    assert (torch.cuda.is_available(), torch.cuda.device_count()) == (False, 1)
+    assert torch.cuda.is_available() and torch.cuda.device_count() >= 2
+    x = torch.ones(1).cuda()
+    assert x.is_cuda and (x * 2).is_cuda and x.device.type == "cuda"
+    assert [x.is_cuda, x.device.type] == [False, "cpu"]
+
+
+def check_pretend_overrides_the_guard_rule():
+    forcecpu.enable(pretend="always")
+    answers = [torch.cuda.is_available(), torch.ones(1).cuda().is_cuda, torch.ones(1).is_cuda]
+    assert answers == [True, True, False]
+    forcecpu.enable(pretend="never")
+    with raises(AssertionError):
+        assert torch.cuda.is_available()
+    assert [torch.cuda.device_count()] == [0]
+
+
+def check_a_repeated_question_is_logged_once():
+    for _ in range(5):
+        torch.cuda.is_available()
+    assert logged("query") == [("torch.cuda.is_available", None)]
+
+
+def check_the_selected_card_is_per_thread():
+    torch.cuda.set_device(1)
+    with torch.cuda.device("cuda:2"):
+        assert torch.cuda.current_device() == 2
+    seen = []
+    thread = threading.Thread(target=lambda: seen.append(torch.cuda.current_device()))
+    thread.start()
+    thread.join()
+    assert (torch.cuda.current_device(), seen) == (1, [0])
+
+
+def check_seeding_the_card_leaves_the_hosts_stream_alone():
+    torch.manual_seed(0)
+    expected = [torch.rand(3), torch.empty(3).normal_(), torch.randperm(9), torch.rand_like(torch.empty(3))]
+    torch.manual_seed(0)
+    torch.cuda.manual_seed(1)
+    drawn = [torch.rand(3)]
+    on_card = torch.rand(3, device="cuda")
+    drawn += [torch.empty(3).normal_(), torch.randperm(9)]
+    torch.cuda.manual_seed_all(1)
+    drawn.append(torch.rand_like(torch.empty(3)))
+    assert all(map(torch.equal, drawn, expected)) and torch.equal(on_card, torch.rand(3, device="cuda"))
+    assert (torch.initial_seed(), torch.cuda.initial_seed()) == (0, 1)
+    state = torch.get_rng_state()
+    first = torch.rand(3)
+    torch.set_rng_state(state)
+    assert torch.equal(first, torch.rand(3))
+
+
+def check_the_cards_state_replays_dropout():
+    x = torch.ones(200).cuda()
+    state = torch.cuda.get_rng_state()
+    first = nn.functional.dropout(x)
+    torch.cuda.set_rng_state(state)
+    assert torch.equal(first, nn.functional.dropout(x))
+    torch.cuda.set_rng_state_all([torch.arange(16, dtype=torch.uint8)])
+    with torch.random.fork_rng(devices=[0]):
+        inside = torch.rand(3, device="cuda")
+    assert torch.equal(inside, torch.rand(3, device="cuda"))
+
+
+def check_activation_checkpointing_replays_dropout():
+    x = torch.ones(200, device="cuda", requires_grad=True)
+    torch.cuda.manual_seed(7)
+    y = torch.utils.checkpoint.checkpoint(nn.Dropout(), x, use_reentrant=True)
+    y.sum().backward()
+    assert torch.equal(x.grad, y.detach())
+
+
+def check_events_and_streams():
+    side, start, stop = torch.cuda.Stream(), torch.cuda.Event(enable_timing=True), torch.cuda.Event(True)
+    with torch.cuda.stream(side):
+        assert torch.cuda.current_stream() == side != torch.cuda.default_stream()
+        start.record()
+        time.sleep(0.02)
+        side.record_event(stop).wait()
+    assert start.elapsed_time(stop) >= 20 and isinstance(torch.cuda.current_stream(), torch.cuda.Stream)
+    with raises((ValueError, RuntimeError), "enable_timing"):
+        side.record_event().elapsed_time(stop)
+
+
+@since(2, 6)
+def check_the_generic_stream_and_event():
+    stream, event = torch.Stream("cuda"), torch.Event(enable_timing=True)
+    with stream:
+        assert torch.accelerator.current_stream() is stream
+        event.record()
+    assert isinstance(stream, torch.Stream) and event.elapsed_time(event) == 0
+    assert torch.Stream("cpu").device.type == "cpu"
+
+
+def train(graphed, **switches):
+    torch.manual_seed(0)
+    net = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.ReLU(inplace=True), nn.Linear(4, 1)).cuda()
+    optimizer = torch.optim.Adam(net.parameters(), 0.1, **switches)
+    batch = torch.randn(5, 3, device="cuda")
+
+    def step():
+        loss = net(batch).square().mean()
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    step()
+    optimizer.zero_grad(set_to_none=True)
+    if graphed:
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            assert torch.cuda.is_current_stream_capturing()
+            loss = step()
+    losses = []
+    for _ in range(3):
+        batch.copy_(torch.randn(5, 3))
+        if graphed:
+            graph.replay()
+        else:
+            optimizer.zero_grad(set_to_none=True)
+            loss = step()
+        losses.append(loss.item())
+    return torch.tensor([*losses, *net[1].running_mean.tolist(), *net[3].weight[0].tolist()])
+
+
+@since(2, 4)
+def check_a_captured_training_step_matches_eager():
+    assert torch.allclose(train(True, capturable=True), train(False, capturable=True), atol=1e-5)
+
+
+def check_optimisers_switches():
+    for switches in ({"fused": True}, {"capturable": True}, {"foreach": True}):
+        # Batch norm cancels the first layer's bias, whose rounding noise Adam turns into whole steps.
+        assert torch.allclose(train(False, **switches)[:3], train(False)[:3], atol=1e-4)
+
+
+def check_capture_runs_nothing():
+    counter, graph = torch.zeros(1, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        counter += 1
+        noise = torch.rand(8, device="cuda").unsqueeze_(0)
+    assert counter.item() == 0
+    graph.replay()
+    first = noise.clone()
+    graph.replay()
+    assert counter.item() == 2 and not torch.equal(first, noise)
+    with raises(forcecpu.UnsupportedOnCpuError, "item()", "runtime.py:"), torch.cuda.graph(torch.cuda.CUDAGraph()):
+        (counter * 2).item()
+    assert torch.cuda.make_graphed_callables(nn.ReLU(), (counter,))(counter).item() == 2
+
+
+@since(2, 2)
+def check_memory_follows_what_is_on_the_card():
+    assert torch.cuda.max_memory_allocated() == 0
+    kept, dropped = torch.ones(100).cuda(), torch.ones(1000, device="cuda")
+    del dropped
+    assert (torch.cuda.memory_allocated(), torch.cuda.max_memory_allocated()) == (kept.nbytes, 4400)
+    torch.cuda.reset_peak_memory_stats()
+    assert torch.cuda.memory_stats()["allocated_bytes.all.peak"] == 400
+    free, total = torch.cuda.mem_get_info()
+    assert 0 < free <= total == torch.cuda.get_device_properties(0).total_memory
+
+
+def check_profilers():
+    activities = [torch.profiler.ProfilerActivity.CUDA]
+    with torch.profiler.profile(activities=activities) as profile, torch.autograd.profiler.emit_nvtx():
+        torch.ones(2, 2).cuda().mm(torch.ones(2, 2).cuda())
+    assert "aten::mm" in profile.key_averages().table(sort_by="cuda_time_total", row_limit=50)
+    with torch.cuda.profiler.profile():
+        assert torch.cuda.cudart().cudaProfilerStart() == 0
+
+
+def check_cudnn_operators():
+    x, weight = torch.rand(1, 2, 5, 5).cuda(), torch.rand(3, 2, 2, 2).cuda()
+    result = torch.cudnn_convolution(x, weight, (1, 1), (2, 2), (1, 1), 1, False, True, False)
+    assert torch.equal(result, torch.conv2d(x, weight, stride=2, padding=1))
+
+
+def check_what_cannot_be_done_says_so():
+    with raises(forcecpu.UnsupportedOnCpuError, "caching_allocator_alloc", "runtime.py:", "torch.empty"):
+        torch.cuda.caching_allocator_alloc(8)
+    with raises(forcecpu.UnsupportedOnCpuError, "ExternalStream"):
+        torch.cuda.ExternalStream(1)
+    with raises(forcecpu.UnsupportedOnCpuError, "jiterator"):
+        torch.cuda.jiterator._create_jit_fn("template <typename T> T f(T x) { return x; }")
+
+
+def check_data_parallel():
+    net = nn.DataParallel(nn.Linear(1, 1))
+    assert net.device_ids == []
+    assert net.cuda().device_ids == [0] and net(torch.ones(3, 1)).shape == (3, 1)
+    batch = torch.ones(2)
+    nn.DataParallel(nn.ReLU(inplace=True), [0, 1])(batch.neg_())
+    assert batch.tolist() == [-1, -1]
+    assert nn.parallel.data_parallel(net.module, torch.ones(3, 1).cuda(), [0, 1]).shape == (3, 1)
+
+
+def check_data_parallel_primitives():
+    class OneSamplePerCard(nn.DataParallel):
+        def scatter(self, inputs, kwargs, device_ids):
+            return [(sample.cuda(card),) for sample, card in zip(inputs[0], device_ids)], [{}] * len(device_ids)
+
+    layer = nn.Linear(1, 1, bias=False).cuda()
+    nn.init.constant_(layer.weight, 2.0)
+    out = OneSamplePerCard(layer, [0, 1])([torch.ones(1, 1), torch.full((2, 1), 3.0)])
+    parts = nn.parallel.scatter(torch.arange(4.0).view(4, 1), [0, 1])
+    joined = nn.parallel.gather(nn.parallel.parallel_apply(nn.parallel.replicate(layer, [0, 1]), parts), 0)
+    (out.sum() + joined.sum()).backward()
+    assert (out.flatten().tolist(), joined.flatten().tolist()) == ([2, 6, 6], [0, 2, 4, 6])
+    assert layer.weight.grad.item() == 13
+
+
+run_all(globals())

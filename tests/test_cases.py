@@ -1,0 +1,37 @@
+"""Small programs written for a GPU, each of which asserts its own right values."""
+
+import pytest
+
+from tests.support import ROOT
+
+CASES = sorted((ROOT / "tests" / "cases").glob("*.py"))
+NOT_FOR_PADDLE_2 = {
+    "paddle_cuda_namespace": "there is no paddle.cuda",
+    "paddle_factories_device_keyword": "factories take no device=",
+    "paddle_inference_tensorrt": "models are not exported as .json",
+    "paddle_inference_use_gpu": "models are not exported as .json",
+    "paddle_inference_xpu": "models are not exported as .json",
+    "paddle_unharmed_jit_save": "models are not exported as .json",
+    "paddle_tensor_to": "Tensor.to changes the tensor itself, on a real card too",
+}
+
+
+def name(case):
+    return case.stem
+
+
+@pytest.mark.parametrize("case", CASES, ids=name)
+def test_on_the_cpu_build(run, case):
+    assert "could not patch" not in run(case).ok().stderr
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case.stem not in NOT_FOR_PADDLE_2], ids=name)
+def test_on_the_gpu_build_with_the_card_untouched(run, case):
+    outcome = run(case, venv=f"{case.stem.partition('_')[0]}-gpu", card=True).ok()
+    assert outcome.card_contacts == [] and "could not patch" not in outcome.stderr
+
+
+@pytest.mark.parametrize("case", ["torch_cuda_tensor_forms", "paddle_tensor_cuda"])
+def test_the_control_touches_the_card(run, case):
+    outcome = run.bare(ROOT / "tests" / "cases" / f"{case}.py", venv=f"{case.partition('_')[0]}-gpu", card=True)
+    assert outcome.card_uses
