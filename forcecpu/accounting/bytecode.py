@@ -22,6 +22,7 @@ from .values import NOTHING, UNKNOWN, Value
 
 MOST_STEPS = 400
 MOST_PATHS = 64
+TRAIL_STEPS = 100
 
 _EXITS = re.compile(r"(.*\.)?(_?exit|quit|abort|die|SystemExit|skipTest)|.*pars\w*\.error|pytest\.(skip|fail)")
 _MESSAGES = re.compile(
@@ -41,6 +42,16 @@ class Ending(NamedTuple):
     line: int | None
     first_effect: object
     returned: object = UNKNOWN
+    # The answer was compared with something that could not be told, such as a variable.
+    unsure: bool = False
+
+
+class Step(NamedTuple):
+    """An instruction on a path. A call whose result cannot be told has the last part of its callee's name."""
+
+    place: int
+    name: str
+    callee: str | None = None
 
 
 _JOINED = Ending(False, None, "a path that another has taken already")
@@ -74,35 +85,54 @@ _decode = functools.lru_cache(maxsize=64)(_Code)
 
 def endings(frame: FrameType, answer: object, read_variables: bool) -> list[Ending]:
     """Every way in which the frame can go on, if the call or attribute that it is waiting for gives `answer`."""
-    code = _decode(frame.f_code)
-    site = code.index(frame.f_lasti)
-    site += code.instructions[site].opname == "PRECALL"
-    if not code.instructions[site].opname.startswith(("CALL", "LOAD_ATTR", "FOR_ITER")):
+    code, site = _locate(frame)
+    if site is None:
         return [Ending(False, None, None)]
     scopes = (frame.f_locals, frame.f_globals) if read_variables else ()
-    waiting = [_Path(code, site, answer, scopes)]
+    waiting = [_Path(code, site, answer, scopes, MOST_STEPS)]
     found: list[Ending] = []
     while waiting:
         path = waiting.pop()
         if len(found) < MOST_PATHS:
             waiting += path.follow()
         if path.ending is not _JOINED:
-            found.append(path.ending or Ending(False, None, path.first_effect))
+            found.append((path.ending or Ending(False, None, path.first_effect))._replace(unsure=path.unsure))
     return found
 
 
+def trails(frame: FrameType, answer: object) -> list[list[Step]]:
+    """The first steps of each of those ways. None at all if there are too many ways."""
+    code, site = _locate(frame)
+    waiting = [] if site is None else [_Path(code, site, answer, (), TRAIL_STEPS)]
+    found: list[list[Step]] = []
+    while waiting and len(found) < MOST_PATHS:
+        path = waiting.pop()
+        waiting += path.follow()
+        found.append(path.trail)
+    return [] if waiting else found
+
+
+def _locate(frame: FrameType) -> tuple[_Code, int | None]:
+    code = _decode(frame.f_code)
+    site = code.index(frame.f_lasti)
+    site += code.instructions[site].opname == "PRECALL"
+    asks = code.instructions[site].opname.startswith(("CALL", "LOAD_ATTR", "COMPARE_OP", "FOR_ITER"))
+    return code, site if asks else None
+
+
 class _Path:
-    def __init__(self, code: _Code, site: int, answer: object, scopes: tuple[Any, ...]) -> None:
+    def __init__(self, code: _Code, site: int, answer: object, scopes: tuple[Any, ...], most_steps: int) -> None:
         self.code = code
         self.site: int | None = site
         self.answer = answer
         self.scopes = scopes
         self.index = code.expression_start(site)
-        self.steps = 0
+        self.most_steps = most_steps
+        self.trail: list[Step] = []
         self.stack: list[Value] = []
         self.variables: dict[str, Value] = {}
         self.first_effect: object = None
-        self.worked = False
+        self.worked = self.unsure = False
         # The failure that an except block is handling, and whether the block has printed something.
         self.caught: tuple[str, Ending] | None = None
         self.complained = False
@@ -112,9 +142,10 @@ class _Path:
 
     def follow(self) -> Iterator[_Path]:
         """Runs to an ending, yielding the other branch wherever a condition is unknown."""
-        while self.ending is None and self.steps < MOST_STEPS and self.index < len(self.code.instructions):
-            self.steps += self.site is None
+        while self.ending is None and len(self.trail) < self.most_steps and self.index < len(self.code.instructions):
             instruction = self.code.instructions[self.index]
+            if self.site is None:
+                self.trail.append(Step(self.index, instruction.opname))
             if instruction.is_jump_target and self._joins_another_path():
                 self.ending = _JOINED
                 return
@@ -150,7 +181,7 @@ class _Path:
             taken = None if name == "FOR_ITER" else values.jumps(name, tested.object)
         if taken is None:
             other = copy.copy(self)
-            other.stack, other.variables = list(self.stack), dict(self.variables)
+            other.stack, other.variables, other.trail = list(self.stack), dict(self.variables), list(self.trail)
             yield other
         if taken is False:
             return
@@ -225,6 +256,7 @@ class _Path:
         self.stack.append(result)
         if self.site is not None or result.object is not UNKNOWN:
             return
+        self.trail[-1] = self.trail[-1]._replace(callee=callee.name.rpartition(".")[2])
         if callee.name.endswith("SystemExit") or _EXITS.fullmatch(callee.name):
             # Leaving with status 0 after real work is a CPU branch that has finished.
             status = values.truth(arguments[0].object) if arguments else False
@@ -241,10 +273,15 @@ class _Path:
         right, left = self._pop(), self._pop()
         if instruction.opname == "COMPARE_OP":
             result = values.compare(getattr(operator, _COMPARISONS[instruction.argval]), left, right)
+            if instruction.argval[0] in "<>" and self.answer is None and values.ANSWER in (left.name, right.name):
+                # As in `cudnn.version() >= 7000`.
+                self._raise("TypeError", True)
         else:
             test = values.identical if instruction.opname == "IS_OP" else values.contained
             result = test(left.object, right.object)
             result = result if result is UNKNOWN else result != bool(instruction.arg)
+        if result is UNKNOWN and type(self.answer) is str:
+            self.unsure = self.unsure or left.object is self.answer or right.object is self.answer
         self.stack.append(Value(result))
 
     def _exception(self, instruction: dis.Instruction) -> None:

@@ -55,8 +55,9 @@ def _read(frame: FrameType, answers: tuple[object, ...]) -> _Reading:
         endings = _endings(frame, answers, False)
         passing = _passing(endings)
         certain = passing is not None and all(ending.failed for ending in endings[0])
-        # A count is often compared with a variable, and then every answer seems to lead to the same places.
-        suspects = _failures(endings[0]) - (_failures(endings[1]) if type(answers[0]) is not int else set())
+        # A count or a name is often compared with a variable, and then all answers seem to lead to the same places.
+        unsure = type(answers[0]) is int or any(ending.unsure for ending in endings[0])
+        suspects = _failures(endings[0]) - (set() if unsure else _failures(endings[1]))
         returned = tuple(map(_returned, endings))
         if len(_readings) >= _MOST_SITES:
             _readings.clear()

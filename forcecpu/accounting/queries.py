@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from types import FrameType
 
-from . import frames, guards, policy
+from . import detours, frames, guards, policy
 from .guards import Answer
 
 _COUNTS = (1, 2, 4, 8)
@@ -48,7 +48,19 @@ def is_on_card(framework: str, api: str, device: str, would_be: bool = False, fr
     if would_be and policy.redirecting and policy.pretend == "always":
         policy.query(framework, api, device, True)
         return True
-    return past_guard(framework, api, device, False, True, frame)
+    return (about_card_tensor if would_be else past_guard)(framework, api, device, False, True, frame)
+
+
+def about_card_tensor(
+    framework: str, api: str, device: str, truth: Answer, offer: Answer, frame: FrameType | None = None
+) -> Answer:
+    """`past_guard` where `offer` is what a GPU would say, which is also given to a branch that only moves tensors."""
+    frame = frame or frames.caller()
+    pretends = policy.redirecting and policy.pretend != "never" and frames.owner(frame) >= frames.LIBRARY
+    if pretends and detours.only_moves(frame, truth, offer):
+        policy.query(framework, api, device, offer)
+        return offer
+    return past_guard(framework, api, device, truth, offer, frame)
 
 
 def past_guard(

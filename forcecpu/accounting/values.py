@@ -64,6 +64,8 @@ def attribute(owner: Value, name: str) -> Value:
     kind = type(found)
     if kind is Device:
         return Value(found.type if name == "type" else UNKNOWN, spelling)
+    if name == "type" and (kind.__module__, kind.__name__) == ("torch", "device"):
+        return Value(found.type, spelling)
     if (kind is str and name in _STRING_METHODS) or (issubclass(kind, dict) and name == "get"):
         return Value(_Method(found, name), spelling)
     try:

@@ -6,6 +6,7 @@ Replacing `torch.device` or `torch.Generator` by a look-alike would break `type(
 from __future__ import annotations
 
 import ctypes
+import functools
 import gc
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +15,8 @@ from .patches import Patches
 
 # Objects of these classes may outlive the patch, and C does not hold a reference for us.
 _keep_alive: list[object] = []
+# The words of a type object, counted from its header, from tp_repr to tp_richcompare.
+_METHOD_SLOTS = range(9, 24)
 
 
 def patch_call(patches: Patches, cls: type, construct: Callable[..., Any]) -> None:
@@ -43,14 +46,45 @@ def patch_call(patches: Patches, cls: type, construct: Callable[..., Any]) -> No
 
 def patch_getter(patches: Patches, cls: type, name: str, make: Callable[[Any], Callable[[Any], Any]]) -> None:
     """Replaces a read-only attribute of `cls`. `make` gets the function that reads the real value."""
-    (namespace,) = gc.get_referents(vars(cls))
-    original = namespace[name]
+    _set(patches, cls, name, property(make(vars(cls)[name].__get__)))
 
-    def assign(descriptor: object) -> None:
-        _keep_alive.append(descriptor)
-        namespace[name] = descriptor
+
+def patch_methods(patches: Patches, cls: type, **methods: Callable[..., Any]) -> None:
+    """Gives `cls` these methods. Special ones, which C reaches through slots, may be comparisons or `__str__`."""
+    # The slots that differ between these two hold the C functions that look a method up by its name.
+    slotted = {name: method for name, method in methods.items() if name in vars(object)}
+    plain, special = (type("probe", (), {"__hash__": hash, **namespace}) for namespace in ({}, slotted))
+    numbers = [
+        number
+        for number in _METHOD_SLOTS
+        if _word(plain, number).value == _word(object, number).value != _word(special, number).value
+    ]
+    if len(numbers) != len({name if name == "__str__" else "comparison" for name in slotted}):
+        raise RuntimeError("this interpreter's types have an unknown layout")
+    for name, method in methods.items():
+        _set(patches, cls, name, method)
+    for number in numbers:
+        slot = _word(cls, number)
+        patches.on_undo(functools.partial(setattr, slot, "value", slot.value))
+        slot.value = _word(special, number).value
+
+
+def _word(cls: type, number: int) -> ctypes.c_void_p:
+    return ctypes.c_void_p.from_address(id(cls) + object.__basicsize__ + number * ctypes.sizeof(ctypes.c_void_p))
+
+
+def _set(patches: Patches, cls: type, name: str, value: object) -> None:
+    (namespace,) = gc.get_referents(vars(cls))
+    original = namespace.get(name)
+
+    def assign(attribute: object) -> None:
+        _keep_alive.append(attribute)
+        if attribute is None:
+            del namespace[name]
+        else:
+            namespace[name] = attribute
         ctypes.pythonapi.PyType_Modified(ctypes.py_object(cls))
 
-    assign(property(make(original.__get__)))
+    assign(value)
     patches.applied.append(f"{cls.__module__}.{cls.__name__}.{name}")
     patches.on_undo(lambda: assign(original))

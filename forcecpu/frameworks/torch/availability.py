@@ -1,4 +1,4 @@
-"""Is there a GPU, and how many?"""
+"""Is there a GPU, how many, and which version of CUDA?"""
 
 from __future__ import annotations
 
@@ -10,6 +10,9 @@ from ...accounting import frames, policy, queries
 from ...accounting.values import Device
 from ...patching.patches import Patches
 from . import serving, usage
+
+# What a CPU build says where it has to name a version.
+CUDA_VERSION, CUDNN_VERSION = "12.4", 90100
 
 
 def install(patches: Patches) -> None:
@@ -30,6 +33,28 @@ def install(patches: Patches) -> None:
         patches.wrap(getattr(module, "m", module), name, _build_question(f"{module.__name__}.{name}"), optional=True)
     if hasattr(torch, "accelerator"):
         patches.wrap(torch.accelerator, "current_accelerator", _current_accelerator)
+    if policy.redirecting:
+        patches.wrap(getattr(torch.backends.cudnn, "m", torch.backends.cudnn), "version", _cudnn_version)
+        if vars(torch.version).get("cuda", "") is None and getattr(torch.version, "hip", None) is None:
+            # A module's `__getattr__` is asked only for the names that it lacks.
+            patches.set(torch.version, "__getattr__", _version_attribute)
+            del torch.version.cuda
+            patches.on_undo(lambda: vars(torch.version).setdefault("cuda", None))
+
+
+def _cudnn_version(wrapped: Any, _: Any, args: Any, kwargs: Any) -> int | None:
+    real = wrapped(*args, **kwargs)
+    if real or frames.called_by_framework():
+        return real
+    if usage.in_use:
+        return CUDNN_VERSION
+    return queries.past_guard("torch", "torch.backends.cudnn.version", "cuda", None, CUDNN_VERSION)
+
+
+def _version_attribute(name: str) -> str | None:
+    if name != "cuda":
+        raise AttributeError(f"module 'torch.version' has no attribute {name!r}")
+    return queries.past_guard("torch", "torch.version.cuda", "cuda", None, CUDA_VERSION)
 
 
 def _yes_or_no(patches: Patches, module: Any, name: str, device: str, true_once_in_use: bool = False) -> None:

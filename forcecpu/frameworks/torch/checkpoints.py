@@ -39,20 +39,21 @@ def _restore(storage: Any, location: Any) -> Any:
     name = devices.gpu_name(location)
     if name is None or not usage.request("allocation", "torch.load", name, storage.nbytes()):
         return None
-    sides.mark_storage(storage, True)
+    sides.mark_storage(storage, devices.card_named(name))
     return storage
 
 
-def _copy(storage: Any, on_card: bool) -> Any:
+def _copy(storage: Any, on_card: devices.Side) -> Any:
     result = torch.UntypedStorage(storage.nbytes()).copy_(storage)
     sides.mark_storage(result, on_card)
     return result
 
 
 def _upload(storage: Any, api: str, name: str) -> Any:
-    if usage.in_use and sides.storage_side(storage):
+    card, origin = devices.card_named(name), usage.in_use and sides.storage_side(storage)
+    if origin and not devices.differ(origin, card):
         return storage
-    return _copy(storage, True) if usage.request("allocation", api, name, storage.nbytes()) else None
+    return _copy(storage, card) if usage.request("allocation", api, name, storage.nbytes()) else None
 
 
 def _uploader(device_type: str) -> Any:
@@ -99,5 +100,5 @@ def _new(cls: Any, *args: Any, **kwargs: Any) -> Any:
     if not usage.request("allocation", "torch.UntypedStorage", name, nbytes):
         return create(cls, *args, **kwargs)
     result = create(cls, *args, **{**kwargs, "device": devices.CPU})
-    sides.mark_storage(result, True)
+    sides.mark_storage(result, devices.card_named(name))
     return result

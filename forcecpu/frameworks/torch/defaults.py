@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from ...accounting import policy
 from ...patching.patches import Patches
-from . import devices, legacy, usage
+from . import devices, legacy, sides, transfers, usage
 
 never_set = True
 """No GPU has been the default yet, which lets factories skip the look-up."""
 
 _by_tensor_type = False
+_patch_constructor: list[Callable[[], None]] = []
 _mode_count = getattr(torch._C, "_len_torch_function_stack", lambda: 0)
 
 
@@ -24,10 +26,11 @@ def install(patches: Patches) -> None:
 
     patches.on_import("torch.utils._device", patch_context)
     patches.wrap(torch, "set_default_tensor_type", _set_default_tensor_type)
+    _patch_constructor[:] = [lambda: patches.set(torch.Tensor, "__init__", _tensor_init)]
     patches.on_undo(_reset)
 
 
-def gpu_name(api: str) -> str | None:
+def gpu_name(api: str, from_tensor: bool) -> str | None:
     """The card on which the factory `api` would build when it is given no device."""
     if never_set:
         return None
@@ -36,13 +39,13 @@ def gpu_name(api: str) -> str | None:
         if isinstance(mode, getattr(sys.modules.get("torch.utils._device"), "DeviceContext", ())):
             # A context does not reach torch.normal, whose other forms take no device.
             return None if api == "torch.normal" else getattr(mode, "asked_for", None)
-    return "cuda" if _by_tensor_type and api != "torch.normal" else None
+    return "cuda" if _by_tensor_type and not from_tensor and api != "torch.normal" else None
 
 
 def _context_init(wrapped: Any, context: Any, args: Any, kwargs: Any) -> None:
     global never_set
     device = args[0] if args else kwargs.get("device")
-    name = devices.gpu_name(device)
+    name = devices.gpu_name(device) or (devices.name_for("cuda", device) if devices.side_of(device) else None)
     if name is not None:
         never_set = False
         if usage.request("device", "torch.set_default_device", name):
@@ -61,6 +64,15 @@ def _set_default_tensor_type(wrapped: Any, _: Any, args: Any, kwargs: Any) -> No
     with policy.already_counted():
         wrapped(kind)
     _by_tensor_type = host_type is not None
+    if _by_tensor_type and _patch_constructor:
+        _patch_constructor.pop()()
+
+
+def _tensor_init(tensor: Any, *args: Any, **kwargs: Any) -> None:
+    """`torch.Tensor(2, 3)` builds with the default type."""
+    if _by_tensor_type and type(tensor) is torch.Tensor and all(isinstance(each, (int, list, tuple)) for each in args):
+        if not kwargs and usage.request("allocation", "torch.Tensor", "cuda", sides.size_of(tensor)):
+            transfers.place(tensor, devices.card_named("cuda"))
 
 
 def _reset() -> None:

@@ -6,7 +6,7 @@ import functools
 import numbers
 import re
 import threading
-from typing import Any
+from typing import Any, Union
 
 import torch
 
@@ -16,10 +16,47 @@ _GPU_STRING = re.compile(rf"({'|'.join(GPU_TYPES)})(:(0|[1-9]\d*|None))?")
 
 Device = torch.device
 CPU = Device("cpu")
-# These are equal to CPU and differ only in identity. `Tensor.device` hands them out, so that
-# `y.to(x.device)` can be told from `y.to("cpu")`.
-CARD = Device("cpu")
-UNKNOWN = Device("cpu")
+# torch's own, which stay fast and truthful once `whereabouts` has patched the class.
+equal, text_of = Device.__eq__, Device.__str__
+_construct = type.__call__.__get__(Device)
+
+
+class Card:
+    """One of the cards that the program has named."""
+
+    __slots__ = ("index",)
+
+    def __init__(self, index: int) -> None:
+        self.index = index
+
+
+Side = Union[Card, bool, None]
+"""Where a tensor would be: on that card, on some card (True), on the host (False), or not known (None)."""
+
+# A stand-in is equal to CPU or to "cpu", and differs only in identity. Tensors hand them out, so that
+# `y.to(x.device)` and `y.to(x.device.type)` can be told from `y.to("cpu")`.
+device_for: dict[Side, Any] = {False: CPU}
+text_for: dict[Side, str] = {False: "cpu"}
+_sides: dict[int, Side] = {}
+
+
+def _add_stand_ins(side: Side) -> Any:
+    device_for[side], text_for[side] = _construct("cpu"), "".join(("c", "pu"))
+    _sides[id(device_for[side])] = _sides[id(text_for[side])] = side
+    return device_for[side]
+
+
+CARD = _add_stand_ins(True)
+UNKNOWN = _add_stand_ins(None)
+
+
+class _Cards(dict[int, Card]):
+    def __missing__(self, index: int) -> Card:
+        _add_stand_ins(card := Card(index))
+        return self.setdefault(index, card)
+
+
+cards = _Cards()
 
 
 class _Selected(threading.local):
@@ -30,13 +67,38 @@ selected = _Selected()
 """The card that this thread has chosen with `set_device`."""
 
 
+def side_of(device: Any) -> Side:
+    """The side that a stand-in stands for. False for anything else."""
+    return _sides.get(id(device), False)
+
+
+def differ(first: Side, second: Side) -> bool:
+    """Whether two sides are known not to be the same."""
+    if first is None or second is None or first is second:
+        return False
+    return first is False or second is False or (first is not True and second is not True)
+
+
+def card_named(name: str) -> Card:
+    """The card for a result of `gpu_name`."""
+    index = _index_in(name)
+    return cards[selected.index if index is None else index]
+
+
+def index_for(side: Side) -> int:
+    """The number of the card, or the likeliest one where that is not known."""
+    if isinstance(side, Card):
+        return side.index
+    return next(iter(cards)) if len(cards) == 1 else selected.index
+
+
 def gpu_name(device: Any) -> str | None:
     """The device as the log shows it, if `device` names an accelerator."""
     kind = type(device)
     if kind is str:
         return _string_name(device)
     if kind is Device:
-        return None if device == CPU else _string_name(str(device))
+        return None if equal(device, CPU) else _string_name(text_of(device))
     if device is None or kind is bool:
         return None
     if isinstance(device, str):
@@ -44,26 +106,46 @@ def gpu_name(device: Any) -> str | None:
     return f"cuda:{int(device)}" if isinstance(device, numbers.Integral) and int(device) >= 0 else None
 
 
+def name_for(device_type: str, device: Any) -> str | None:
+    """The card that `.cuda(device)` or the like asks for. None if torch would refuse the argument."""
+    if type(device) is int:
+        return f"{device_type}:{device}" if device >= 0 else None
+    if side_of(device) is not False:
+        return f"{device_type}:{index_of(device)}"
+    # A CPU device here comes from a tensor that the program believes to be on the card.
+    return device_type if device is None or device == CPU else gpu_name(device)
+
+
 def index_of(device: Any) -> int:
     """The card that a `torch.cuda` function was given. Negative means none."""
     if isinstance(device, int):
         return device
+    if (side := side_of(device)) is not False:
+        return index_for(side)
     if isinstance(device, str) and gpu_name(device) is None:
         Device(device)  # torch's own error for a misspelt name
-    number = (gpu_name(device) or "").partition(":")[2]
-    return int(number) if number.isdigit() else selected.index
+    index = _index_in(gpu_name(device) or "")
+    return selected.index if index is None else index
 
 
 def is_host(device: Any) -> bool:
     """Whether the program named the CPU itself, rather than passing on the device of a tensor on the card."""
+    if id(device) in _sides:
+        return False
     if type(device) is Device:
-        return device is not CARD and device is not UNKNOWN and (device == CPU or device.type == "cpu")
+        return equal(device, CPU) or device.type == "cpu"
     return isinstance(device, str) and device.partition(":")[0] == "cpu"
 
 
 @functools.lru_cache(maxsize=256)
 def _string_name(text: str) -> str | None:
     return text if _GPU_STRING.fullmatch(text) else None
+
+
+@functools.lru_cache(maxsize=256)
+def _index_in(name: str) -> int | None:
+    number = name.partition(":")[2]
+    return int(number) if number.isdigit() else None
 
 
 def parse(name: str) -> Any:

@@ -8,10 +8,9 @@ from typing import Any
 import torch
 
 from ...accounting import policy
-from ...patching import native
 from ...patching.patches import Patches
 from . import defaults, devices, foresight, pinned, random, sides, transfers, usage
-from .devices import CARD, CPU, UNKNOWN, gpu_name
+from .devices import CPU, gpu_name
 
 # These build on the host and then move, which the kernels in `backstop` cannot catch on a CPU build.
 _FROM_DATA = """tensor as_tensor asarray sparse_coo_tensor sparse_compressed_tensor sparse_csr_tensor
@@ -27,20 +26,13 @@ _SHARING = ("torch.as_tensor", "torch.asarray")
 
 
 def install(patches: Patches) -> None:
-    wrapped_all: list[bool] = []
-
     def wrap_all() -> None:
-        if not wrapped_all:
-            wrapped_all.append(True)
-            _wrap(patches, _FROM_NOTHING + _FROM_TEMPLATE)
-            if policy.redirecting and not _knows_integers():
-                native.patch_call(patches, devices.Device, _device_from_integer)
+        _wrap(patches, _FROM_NOTHING + _FROM_TEMPLATE)
 
     _wrap(patches, _FROM_DATA)
     if policy.redirecting:
         # A wrapper costs a fifth of `torch.zeros(2)`, so programs that cannot need one are spared.
-        usage.on_first_use(wrap_all)
-        foresight.when_code_names_a_device(patches, lambda: patches.step("factories", wrap_all))
+        foresight.when_devices_may_be_named(wrap_all)
     else:
         wrap_all()
 
@@ -55,13 +47,16 @@ def allocate(api: str, name: str, make: Callable[..., Any], args: Any, kwargs: d
     try:
         with policy.already_counted():
             result = make(*args, **{**kwargs, "device": CPU})
-    except (RuntimeError, MemoryError):
+    except (RuntimeError, MemoryError) as error:
         # It may be too large for the host as well, and is still an attempt.
         if nbytes := _size_unallocated(make, args, kwargs):
             policy.request("allocation", "torch", api, name, nbytes)
+        if nbytes and (isinstance(error, MemoryError) or "DefaultCPUAllocator" in str(error)):
+            # Programs catch this, or look for its words, to try a smaller size.
+            raise torch.cuda.OutOfMemoryError(f"CUDA out of memory, with the host's in its place: {error}") from None
         raise
     policy.request("allocation", "torch", api, name, sides.size_of(result))
-    return transfers.place(result, True)
+    return transfers.place(result, devices.card_named(name))
 
 
 def _wrap(patches: Patches, paths: list[str]) -> None:
@@ -74,6 +69,7 @@ def _wrap(patches: Patches, paths: list[str]) -> None:
 
 def _factory(api: str, from_nothing: bool) -> Any:
     shares = api in _SHARING
+    obeys_context = shares or api == "torch.tensor"
     draws = api.rpartition(".")[2] in random.FACTORIES
 
     def factory(wrapped: Any, instance: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -86,7 +82,10 @@ def _factory(api: str, from_nothing: bool) -> Any:
         source = instance if instance is not None else args[0] if args else kwargs.get("input", kwargs.get("data"))
         follows = isinstance(source, torch.Tensor) and (not from_nothing or api == "torch.normal")
         device = kwargs.get("device")
-        name = gpu_name(device) if device is not None else None if follows else defaults.gpu_name(api)
+        if device is not None:
+            name = gpu_name(device)
+        else:
+            name = defaults.gpu_name(api, follows) if obeys_context or not follows else None
         if name is not None:
             return (
                 _share_or_copy(api, name, wrapped, args, kwargs)
@@ -98,7 +97,7 @@ def _factory(api: str, from_nothing: bool) -> Any:
         if device is None:
             on_card = sides.side(source) if follows else False
         else:
-            on_card = None if device is UNKNOWN else device is CARD
+            on_card = devices.side_of(device)
         if draws and on_card is False and random.host_generator is not None:
             result = random.draw_on_host(wrapped, args, kwargs)
         else:
@@ -120,8 +119,9 @@ def _share_or_copy(api: str, name: str, make: Callable[..., Any], args: Any, kwa
         if isinstance(source, torch.Tensor) and gpu_name(source.device):
             return make(*args, **kwargs)
         return allocate(api, name, make, args, kwargs)
-    if isinstance(source, torch.Tensor) and usage.in_use and sides.side(source):
-        return transfers.place(make(*args, **{**kwargs, "device": CPU}), True)
+    origin = isinstance(source, torch.Tensor) and usage.in_use and sides.side(source)
+    if origin and not devices.differ(origin, devices.card_named(name)):
+        return transfers.place(make(*args, **{**kwargs, "device": CPU}), origin)
 
     def copying(*args: Any, **kwargs: Any) -> Any:
         result = make(*args, **kwargs)
@@ -147,16 +147,3 @@ def _size_unallocated(make: Callable[..., Any], args: Any, kwargs: dict[str, Any
             return sides.size_of(make(*args, **{**harmless, "device": "meta"}))
     except Exception:
         return None
-
-
-def _knows_integers() -> bool:
-    try:
-        return devices.Device(0).type in devices.GPU_TYPES
-    except RuntimeError:
-        return False
-
-
-def _device_from_integer(construct: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    if len(args) == 1 and not kwargs and type(args[0]) is not str and (name := gpu_name(args[0])) is not None:
-        return construct(name)
-    return construct(*args, **kwargs)

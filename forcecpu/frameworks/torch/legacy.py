@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ...accounting import policy
+from ...accounting import policy, queries
 from ...patching.patches import Patches
 from . import devices, modules, overrides, sides, transfers, usage
 
@@ -32,7 +32,7 @@ class CudaTensorType(type):
         policy.request("allocation", "torch", api, name, sides.size_of(result))
         # The host type shares memory with an array or a tensor that it is given.
         is_fresh = all(isinstance(argument, (int, list, tuple)) for argument in args)
-        return transfers.place(result, True) if is_fresh else transfers.copy_to(result, True)
+        return (transfers.place if is_fresh else transfers.copy_to)(result, devices.card_named(name))
 
     def __instancecheck__(cls, instance: Any) -> bool:
         if usage.in_use and isinstance(instance, cls.host):
@@ -92,16 +92,24 @@ def _size_on_host(host: Any, args: Any, kwargs: Any) -> int | None:
 
 def _wrap_type(original: Callable[..., Any]) -> Callable[..., Any]:
     def type(self: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
-        if dtype is None or isinstance(dtype, torch.dtype):
+        if dtype is None:
+            name = original(self, dtype, *args, **kwargs)
+            if not usage.in_use or not isinstance(name, str) or sides.side(self) is False:
+                return name
+            return queries.past_guard("torch", "torch.Tensor.type", "cuda", name, name.replace(".", ".cuda.", 1))
+        if isinstance(dtype, torch.dtype):
             result = original(self, dtype, *args, **kwargs)
-            return transfers.arrived(self, result, dtype) if usage.in_use and dtype is not None else result
+            return transfers.arrived(self, result, dtype) if usage.in_use else result
         host = host_type(dtype)
         if host is None:
             result = original(self, dtype, *args, **kwargs)
             # A name may be another tensor's `type()` fed back, which says nothing of its side.
             target = devices.UNKNOWN if isinstance(dtype, str) and not sides.side(self) else devices.CPU
             return transfers.arrived(self, result, target) if usage.in_use else result
-        result = transfers.upload_converting(self, "torch.Tensor.type", "cuda", {"dtype": host.dtype})
+        # A type names no card, so a tensor that is on one stays there.
+        origin = sides.side(self)
+        card = f"cuda:{origin.index}" if isinstance(origin, devices.Card) else "cuda"
+        result = transfers.upload_converting(self, "torch.Tensor.type", card, {"dtype": host.dtype})
         return original(self, real(dtype), *args, **kwargs) if result is None else result
 
     return type

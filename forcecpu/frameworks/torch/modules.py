@@ -34,15 +34,15 @@ def tensors_of(module: Any) -> list[Any]:
 
 def move(module: Any, api: str, name: str, dtype: Any, run: Callable[[], Any]) -> Any:
     """Accounts for the upload that `run` is about to make of `module`."""
-    tensors = tensors_of(module)
-    arriving = [tensor for tensor in tensors if not _on_card(tensor)]
+    tensors, card = tensors_of(module), devices.card_named(name)
+    arriving = [tensor for tensor in tensors if not _is_on(card, tensor)]
     if arriving or not tensors:
         nbytes = sum(
             sides.size_of(tensor, dtype if tensor.dtype.is_floating_point else None) or 0 for tensor in arriving
         )
         if usage.request("allocation", api, name, nbytes):
             for tensor in arriving:
-                _adopt(tensor)
+                _adopt(tensor, card)
                 precision.notice(dtype if dtype is not None and tensor.dtype.is_floating_point else tensor.dtype)
     # The old weights must be free to go as each is replaced.
     del tensors, arriving
@@ -50,22 +50,25 @@ def move(module: Any, api: str, name: str, dtype: Any, run: Callable[[], Any]) -
         return run()
 
 
-def _on_card(tensor: Any) -> bool:
-    return bool(usage.in_use and sides.side(tensor)) if policy.redirecting else gpu_name(tensor.device) is not None
+def _is_on(card: devices.Card, tensor: Any) -> bool:
+    if not policy.redirecting:
+        return gpu_name(tensor.device) is not None
+    side = usage.in_use and sides.side(tensor)
+    return bool(side) and not devices.differ(side, card)
 
 
-def _adopt(tensor: Any) -> None:
+def _adopt(tensor: Any, card: devices.Card) -> None:
     """Moves a parameter by changing its mark, where nothing else could tell that from a copy."""
     if type(tensor) is not torch.nn.Parameter or tensor.device != devices.CPU:
         return
     storage = sides.storage_of(tensor)
     if storage is not None and sides.is_sole_owner(storage):
-        sides.mark_storage(storage, True)
+        sides.mark_storage(storage, card)
 
 
 def _uploader(device_type: str) -> Any:
     def upload(wrapped: Any, module: Any, args: Any, kwargs: Any) -> Any:
-        name = gpu_name(args[0] if args else kwargs.get("device")) or device_type
+        name = devices.name_for(device_type, args[0] if args else kwargs.get("device")) or device_type
         return move(module, f"torch.nn.Module.{device_type}", name, None, lambda: wrapped(*args, **kwargs))
 
     return upload
@@ -84,7 +87,7 @@ def _to_empty(wrapped: Any, module: Any, args: Any, kwargs: Any) -> Any:
     if name is not None:
         nbytes = sum(sides.size_of(tensor) or 0 for tensor in tensors_of(module))
         if usage.request("allocation", "torch.nn.Module.to_empty", name, nbytes):
-            kwargs = {**kwargs, "device": devices.CARD}
+            kwargs = {**kwargs, "device": devices.device_for[devices.card_named(name)]}
         with policy.already_counted():
             return wrapped(*args, **kwargs)
     return wrapped(*args, **kwargs)
@@ -97,8 +100,8 @@ def _parse_to(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
         return wrapped(*args, **kwargs)
     if usage.in_use and isinstance(target, torch.Tensor):
         device = target.device
-    elif target is devices.CARD or target is devices.UNKNOWN:
-        device = target
+    elif (side := devices.side_of(target)) is not False:
+        device = devices.device_for[side]
     elif (name := gpu_name(target)) is not None:
         device = devices.parse(name)
         args, kwargs = ((device, *args[1:]), kwargs) if args else (args, {**kwargs, "device": device})

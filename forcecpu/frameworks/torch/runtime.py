@@ -17,8 +17,6 @@ from . import devices, serving, usage
 from .devices import selected
 from .serving import constant, nothing
 
-CUDNN_VERSION = 90100
-
 
 @dataclasses.dataclass(frozen=True)
 class DeviceProperties:
@@ -86,7 +84,7 @@ def install(patches: Patches) -> None:
             *("all_reduce", "reduce", "broadcast", "all_gather", "reduce_scatter", "init_rank", "unique_id"),
         ),
     )
-    usage.on_first_use(lambda: _serve_libraries(patches))
+    usage.on_first_use(lambda: _serve_plan_cache(patches))
     way_out = "It compiles CUDA source; write the function with torch's operators instead."
     patches.on_import(
         "torch.cuda.jiterator",
@@ -94,14 +92,7 @@ def install(patches: Patches) -> None:
     )
 
 
-def _serve_libraries(patches: Patches) -> None:
-    """What programs ask of cuDNN and cuFFT before they use them."""
-    cudnn = getattr(torch.backends.cudnn, "m", torch.backends.cudnn)
-
-    def version(wrapped: Any, _: Any, args: Any, kwargs: Any) -> int | None:
-        return wrapped() or (None if frames.called_by_framework() else CUDNN_VERSION)
-
-    patches.wrap(cudnn, "version", version)
+def _serve_plan_cache(patches: Patches) -> None:
     plans = getattr(torch.backends.cuda, "cuFFTPlanCacheManager", None)
     if plans is not None:
         empty = types.SimpleNamespace(size=0, max_size=0, clear=nothing)

@@ -76,7 +76,7 @@ def _load(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
         tensors = modules.tensors_of(module)
         if policy.request("allocation", "torch", "torch.jit.load", name, sum(sides.size_of(t) or 0 for t in tensors)):
             for tensor in tensors:
-                sides.mark(tensor, True)
+                sides.mark(tensor, devices.card_named(name))
     if names_card or saved_on:
         # The archive's free functions can be reached only by inlining them.
         _rewrite_module(module, "torch.jit.load", inline=policy.redirecting)

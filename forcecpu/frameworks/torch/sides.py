@@ -1,6 +1,6 @@
 """Which storages stand for the card's memory, and which are known to be the host's.
 
-A mark lives on the storage, so views share it. Operators run untouched, so their results carry none: the side
+A mark lives on the storage and names the card where that is known, so views share it. Operators run untouched, so their results carry none: the side
 of such a tensor is None, and an explicit transfer copies it in either direction.
 """
 
@@ -14,6 +14,7 @@ import torch
 
 from ...patching.patches import Patches
 from . import usage
+from .devices import Side
 
 Tensor = torch.Tensor
 PLAIN = (Tensor, torch.nn.Parameter)
@@ -26,17 +27,18 @@ is_own = torch.UntypedStorage.resizable if CAN_TELL_OWN else lambda storage: Tru
 _use_count = getattr(torch._C, "_storage_Use_Count", lambda address: 0) if CAN_TELL_OWN else lambda address: 0
 _was_in_use = False
 _without_overrides = torch._C.DisableTorchFunction
+is_cpu = Tensor.__mro__[1].is_cpu.__get__
 
 
 class Block:
     """A mark that also counts its storage's bytes for as long as the storage lives."""
 
-    __slots__ = ("nbytes",)
+    __slots__ = ("card", "nbytes")
     counting = False
     current = peak = 0
 
-    def __init__(self, nbytes: int) -> None:
-        self.nbytes = nbytes
+    def __init__(self, card: Side, nbytes: int) -> None:
+        self.card, self.nbytes = card, nbytes
         Block.current += nbytes
         Block.peak = max(Block.peak, Block.current)
 
@@ -55,24 +57,23 @@ def storage_of(tensor: Any) -> Any:
         return None
 
 
-def storage_side(storage: Any) -> bool | None:
+def storage_side(storage: Any) -> Side:
     side = getattr(storage, _MARK, None)
     if side is None:
         return None if storage is None or is_own(storage) else False
-    return side is not False
+    return side.card if type(side) is Block else side
 
 
-def mark_storage(storage: Any, on_card: bool) -> None:
+def mark_storage(storage: Any, on_card: Side) -> None:
     if storage is not None:
-        storage._forcecpu_on_card = _block(storage) if on_card and Block.counting else on_card
+        storage._forcecpu_on_card = _block(storage, on_card) if on_card and Block.counting else on_card
 
 
-def side(tensor: Any) -> bool | None:
-    """True for the card, False for the host, None if that is not known."""
+def side(tensor: Any) -> Side:
     return storage_side(storage_of(tensor))
 
 
-def mark(tensor: Any, on_card: bool | None) -> Any:
+def mark(tensor: Any, on_card: Side) -> Any:
     if on_card is not None:
         mark_storage(storage_of(tensor), on_card)
     return tensor
@@ -112,8 +113,8 @@ def count_card_memory() -> None:
     if not Block.counting:
         Block.counting = True
         for storage in _live_storages():
-            if getattr(storage, _MARK, None) is True:
-                mark_storage(storage, True)
+            if (card := getattr(storage, _MARK, None)) and type(card) is not Block:
+                mark_storage(storage, card)
 
 
 def tensor_classes() -> set[type]:
@@ -147,9 +148,9 @@ def keep_on_storages(patches: Patches, name: str) -> None:
         storage_table.keep_attribute(patches, type(storage_of(probe)), name)
 
 
-def _block(storage: Any) -> Block | bool:
+def _block(storage: Any, card: Side) -> Block | Side:
     nbytes = storage.nbytes()
-    return Block(nbytes) if type(nbytes) is int else True
+    return Block(card, nbytes) if type(nbytes) is int else card
 
 
 def _live_storages() -> Iterator[Any]:

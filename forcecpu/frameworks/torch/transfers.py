@@ -11,14 +11,15 @@ import torch
 from ...accounting import frames, policy
 from ...patching.patches import Patches
 from . import devices, overrides, precision, sides, usage
-from .devices import CARD, CPU, UNKNOWN, gpu_name
+from .devices import CPU, Side, card_named, cards, differ, gpu_name, selected, side_of
 from .precision import REDUCED
 from .sides import Block, Tensor, mark, side, storage_of, storage_side
 
 Method = Callable[..., Any]
 
 _dtype = torch.dtype
-_clone = Tensor.clone
+_clone = Tensor.__mro__[1].clone
+_is_cpu = sides.is_cpu
 _to = Tensor.__mro__[1].to
 _untyped_storage = sides.untyped_storage
 _request = policy.request
@@ -35,12 +36,12 @@ def install(patches: Patches) -> None:
     usage.on_first_use(lambda: overrides.patch_method(patches, "type_as", _wrap_type_as))
 
 
-def copy_to(tensor: Any, on_card: bool, **options: Any) -> Any:
+def copy_to(tensor: Any, on_card: Side, **options: Any) -> Any:
     """A copy of `tensor` that belongs to the given side."""
     return place(_to(tensor, CPU, **{**options, "copy": True}), on_card)
 
 
-def place(result: Any, on_card: bool | None) -> Any:
+def place(result: Any, on_card: Side) -> Any:
     """Gives a new tensor its side."""
     if isinstance(result, Tensor):
         mark(result, on_card)
@@ -65,11 +66,15 @@ def _upload(tensor: Any, api: str, name: str) -> Any:
 
     This is the hot path of a program written for a GPU, so the helpers of `sides` are spelled out.
     """
-    if not (usage.in_use and type(tensor) is Tensor and tensor.is_cpu):
+    if not (usage.in_use and type(tensor) is Tensor and _is_cpu(tensor)):
         return upload_converting(tensor, api, name, {})
+    card = cards[selected.index] if name == "cuda" else card_named(name)
     try:
-        if getattr(_untyped_storage(tensor), "_forcecpu_on_card", None):
+        origin = getattr(_untyped_storage(tensor), "_forcecpu_on_card", None)
+        if origin is card:
             return tensor
+        if origin or tensor.requires_grad:
+            return upload_converting(tensor, api, name, {})
         nbytes = tensor.nbytes
     except (RuntimeError, AttributeError):
         # A tensor without a storage or a plain size, or an old torch.
@@ -78,22 +83,34 @@ def _upload(tensor: Any, api: str, name: str) -> Any:
         return None
     result = _clone(tensor)
     if Block.counting:
-        mark(result, True)
+        mark(result, card)
     else:
-        _untyped_storage(result)._forcecpu_on_card = True
+        _untyped_storage(result)._forcecpu_on_card = card
     if result.dtype in REDUCED:
         precision.notice(result.dtype)
     return result
 
 
 def upload_converting(tensor: Any, api: str, name: str, options: dict[str, Any]) -> Any:
-    if usage.in_use and side(tensor):
+    card = card_named(name)
+    origin = side(tensor) if usage.in_use else False
+    if origin and not differ(origin, card):
         return _converted(tensor, _to(tensor, CPU, **options))
     if not policy.redirecting and gpu_name(tensor.device) is not None:
         return None
     if not usage.request("allocation", api, name, sides.size_of(tensor, options.get("dtype"))):
         return None
-    return copy_to(tensor, True, **options)
+    if origin is None and _is_computed_leaf(tensor):
+        # If it is on the card, a copy would take its gradients and updates away. If not, it gets them either way.
+        return result if (result := _to(tensor, CPU, **options)) is tensor else place(result, card)
+    return copy_to(tensor, card, **options)
+
+
+def _is_computed_leaf(tensor: Any) -> bool:
+    """As `(x + noise).requires_grad_()`. Not a parameter: a host one's upload is left out of its module's weights."""
+    if type(tensor) is not Tensor or storage_of(tensor) is None:
+        return False
+    return tensor.requires_grad and tensor.is_leaf and torch.is_grad_enabled()
 
 
 def _converted(source: Any, result: Any) -> Any:
@@ -108,7 +125,7 @@ def _uploader(device_type: str) -> Callable[[Method], Method]:
         def upload(self: Any, *args: Any, **kwargs: Any) -> Any:
             name: str | None = device_type
             if args or kwargs:
-                name = _name_for(device_type, args[0] if args else kwargs.get("device"))
+                name = devices.name_for(device_type, args[0] if args else kwargs.get("device"))
             if name is None:
                 result = None
             elif "memory_format" in kwargs:
@@ -122,18 +139,11 @@ def _uploader(device_type: str) -> Callable[[Method], Method]:
     return make
 
 
-def _name_for(device_type: str, device: Any) -> str | None:
-    if type(device) is int:
-        return f"{device_type}:{device}" if device >= 0 else None
-    # A CPU device here comes from a tensor that the program believes to be on the card.
-    return device_type if device is None or device == CPU else gpu_name(device)
-
-
 def _wrap_cpu(original: Method) -> Method:
     def cpu(self: Any, *args: Any, **kwargs: Any) -> Any:
         if not usage.in_use:
             return original(self, *args, **kwargs)
-        if args or kwargs or type(self) is not Tensor or not self.is_cpu or (storage := storage_of(self)) is None:
+        if args or kwargs or type(self) is not Tensor or not _is_cpu(self) or (storage := storage_of(self)) is None:
             return arrived(self, original(self, *args, **kwargs), CPU)
         # Nobody could tell a copy of `model(x)` from the tensor itself.
         if sys.getrefcount(self) == _TEMPORARY and self._use_count() == 1 and sides.is_sole_owner(storage):
@@ -193,19 +203,19 @@ def arrived(source: Any, result: Any, target: Any) -> Any:
     if target is None or type(target) is _dtype or not isinstance(result, Tensor):
         return _converted(source, result)
     origin = side(source)
-    if isinstance(target, Tensor) or target is CARD or target is UNKNOWN:
+    if isinstance(target, Tensor) or side_of(target) is not False:
         # The program did not name a side, so only what is known counts as crossing.
-        destination = side(target) if isinstance(target, Tensor) else True if target is CARD else None
+        destination = side(target) if isinstance(target, Tensor) else side_of(target)
         if destination is None and origin is False:
             # torch's own calls only keep its tensors together.
             return _to(source, copy=True) if result is source and not frames.called_by_framework() else result
-        crosses = origin is not None and destination is not None and origin != destination
+        crosses = differ(origin, destination)
     elif devices.is_host(target):
         destination, crosses = False, origin is not False
     else:
         return result
     if result is source:
-        return copy_to(source, bool(destination)) if crosses else source
+        return copy_to(source, destination) if crosses else source
     return _converted(source, mark(result, destination))
 
 

@@ -1,4 +1,4 @@
-"""What a tensor says about where it is: `device`, `is_cuda` and `get_device()`."""
+"""What a tensor says about where it is: `device`, `is_cuda`, `is_cpu` and `get_device()`."""
 
 from __future__ import annotations
 
@@ -7,10 +7,9 @@ from sys import _getframe
 from typing import Any
 
 from ...accounting import frames, policy, queries
-from ...patching import native
 from ...patching.patches import Patches
 from . import devices, overrides, sides, usage
-from .devices import CARD, CPU, UNKNOWN
+from .devices import CPU
 
 Getter = Callable[[Any], Any]
 
@@ -18,37 +17,46 @@ Getter = Callable[[Any], Any]
 def install(patches: Patches) -> None:
     def install_for_card_tensors() -> None:
         overrides.patch_property(patches, "device", _device)
+        overrides.patch_property(patches, "is_cpu", _is_cpu)
         overrides.patch_method(patches, "get_device", _get_device)
-        native.patch_getter(patches, devices.Device, "index", _index)
-        native.patch_getter(patches, devices.Device, "type", _type)
 
     if policy.redirecting:
         overrides.patch_property(patches, "is_cuda", _is_cuda)
     usage.on_first_use(install_for_card_tensors)
 
 
-def _asked_by_program() -> bool:
+def asked_by_program() -> bool:
+    """Whether the caller's caller is the user's code or a library's."""
     return frames.owner(_getframe(2)) >= frames.LIBRARY
 
 
 def _is_cuda(read: Getter) -> Getter:
     def is_cuda(tensor: Any) -> Any:
         real = read(tensor)
-        if real is not False or not _asked_by_program():
+        if real is not False or not asked_by_program():
             return real
-        expected = policy.pretend == "always" and usage.in_use and sides.side(tensor) is not False
-        return queries.is_on_card("torch", "torch.Tensor.is_cuda", "cuda", expected, _getframe(1))
+        would_be = usage.in_use and sides.side(tensor) is not False
+        return queries.is_on_card("torch", "torch.Tensor.is_cuda", "cuda", would_be, _getframe(1))
 
     return is_cuda
+
+
+def _is_cpu(read: Getter) -> Getter:
+    def is_cpu(tensor: Any) -> Any:
+        real = read(tensor)
+        if real is not True or not asked_by_program() or sides.side(tensor) is False:
+            return real
+        return queries.about_card_tensor("torch", "torch.Tensor.is_cpu", "cuda", True, False, _getframe(1))
+
+    return is_cpu
 
 
 def _device(read: Getter) -> Getter:
     def device(tensor: Any) -> Any:
         real = read(tensor)
-        if real != CPU:
+        if type(real) is not devices.Device or not devices.equal(real, CPU):
             return real
-        on_card = sides.storage_side(sides.storage_of(tensor))
-        return UNKNOWN if on_card is None else CARD if on_card else CPU
+        return devices.device_for[sides.storage_side(sides.storage_of(tensor))]
 
     return device
 
@@ -56,26 +64,8 @@ def _device(read: Getter) -> Getter:
 def _get_device(original: Getter) -> Getter:
     def get_device(tensor: Any) -> Any:
         index = original(tensor)
-        if index == -1 and usage.in_use and _asked_by_program() and sides.side(tensor) is not False:
-            return devices.selected.index
+        if index == -1 and usage.in_use and asked_by_program() and (side := sides.side(tensor)) is not False:
+            return devices.index_for(side)
         return index
 
     return get_device
-
-
-def _index(read: Getter) -> Getter:
-    def index(device: Any) -> Any:
-        if (device is CARD or device is UNKNOWN) and _asked_by_program():
-            return devices.selected.index
-        return read(device)
-
-    return index
-
-
-def _type(read: Getter) -> Getter:
-    def device_type(device: Any) -> Any:
-        if (device is CARD or device is UNKNOWN) and _asked_by_program():
-            return queries.past_guard("torch", "torch.device.type", "cuda", "cpu", "cuda", _getframe(1))
-        return read(device)
-
-    return device_type

@@ -21,8 +21,17 @@ def install(patches: Patches) -> None:
     # On a CUDA build some of these read the card's properties before they look at the tensors.
     for name in ("can_use_flash_attention", "can_use_efficient_attention", "can_use_cudnn_attention"):
         patches.wrap(torch.backends.cuda, name, _question(f"torch.backends.cuda.{name}"), optional=True)
+    patches.on_import(
+        "torch.nn.attention.flex_attention",
+        lambda module: patches.wrap(module, "_validate_device", _allow_gradients, optional=True),
+    )
     if hasattr(torch._C, "_set_sdp_use_math"):
         usage.on_first_use(lambda: patches.step("attention back ends", _begin, patches))
+
+
+def _allow_gradients(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    """FlexAttention refuses them on a CPU, although only its compiled form lacks them."""
+    return wrapped(*(tensor.detach() for tensor in args), **kwargs) if usage.in_use else wrapped(*args, **kwargs)
 
 
 def _question(api: str) -> Any:

@@ -17,7 +17,7 @@ import torch
 from ....accounting import frames, policy
 from ....patching.patches import Patches
 from .. import usage
-from ..devices import gpu_name
+from ..devices import gpu_name, side_of
 from . import arithmetic, autocast_flags
 from .autocast_flags import Flags
 
@@ -58,6 +58,8 @@ def _begin(patches: Patches) -> None:
 def _init(wrapped: Any, context: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     given = {**dict(zip(("device_type", "dtype", "enabled", "cache_enabled"), args)), **kwargs}
     device = given.get("device_type")
+    if side_of(device) is not False:
+        device = "cuda"
     if not (policy.redirecting and isinstance(device, str) and gpu_name(device)):
         return wrapped(*args, **kwargs)
     # torch would look for the card, and switch the region off for good.

@@ -1,0 +1,53 @@
+"""Copies, changes of dtype and exports of one tensor, which leave its side known."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.utils.dlpack
+
+from ...patching.patches import Patches
+from . import overrides, sides, usage
+
+Method = Callable[..., Any]
+
+_METHODS = "clone contiguous float double half bfloat16 long int short char byte bool".split()
+
+
+def install(patches: Patches) -> None:
+    def keep_sides() -> None:
+        for name in _METHODS:
+            overrides.patch_method(patches, name, _keeping_side)
+        overrides.patch_method(patches, "numpy", _wrap_numpy)
+        patches.wrap(torch.utils.dlpack, "from_dlpack", _from_dlpack)
+
+    usage.on_first_use(keep_sides)
+
+
+def _keeping_side(original: Method) -> Method:
+    def convert(self: Any, *args: Any, **kwargs: Any) -> Any:
+        result = original(self, *args, **kwargs)
+        if result is not self and type(self) in sides.PLAIN:
+            sides.mark(result, sides.side(self))
+        return result
+
+    return convert
+
+
+def _wrap_numpy(original: Method) -> Method:
+    def numpy(self: Any, *args: Any, **kwargs: Any) -> Any:
+        # `force` downloads. Without it a GPU refuses, so this is a CPU branch, which may write through the array.
+        if kwargs.get("force") and usage.in_use and sides.side(self) is not False:
+            self = self.detach().cpu()
+        return original(self, *args, **kwargs)
+
+    return numpy
+
+
+def _from_dlpack(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    source = args[0] if args else kwargs.get("ext_tensor")
+    if not isinstance(source, sides.Tensor) or kwargs.get("device") is not None:
+        return wrapped(*args, **kwargs)
+    return sides.mark(wrapped(*args, **kwargs), sides.side(source))
