@@ -16,6 +16,7 @@ _HARMLESS_CALLS = _MOVES | frozenset(
     "detach numpy clone contiguous float double long item tolist get_device current_device device".split()
 )
 _IN_CONDITIONS = (None, "device")
+_KEEPING = ("STORE", "COPY", "DUP")
 _HARMLESS_INSTRUCTIONS = (
     *("LOAD", "STORE", "CALL", "PRECALL", "KW_NAMES", "PUSH_NULL", "POP_", "JUMP", "RETURN", "NOP", "NOT_TAKEN"),
     *("TO_BOOL", "UNARY_NOT", "IS_OP", "COMPARE_OP", "BINARY_SUBSCR", "SWAP", "ROT_", "EXTENDED_ARG"),
@@ -45,7 +46,7 @@ def _is_detour(usual: list[list[Step]], offered: list[list[Step]]) -> bool:
         return False
     shared = _shared_start([*usual, *offered])
     # An answer that is kept, or passed on, may be acted on again elsewhere.
-    if any(step.name.startswith(("STORE", "COPY", "DUP")) or step.callee not in _IN_CONDITIONS for step in usual[0][:shared]):
+    if any(step.name.startswith(_KEEPING) or step.callee not in _IN_CONDITIONS for step in usual[0][:shared]):
         return False
     straight = usual[0][shared : _shared_start(usual)]
     places = [step.place for step in straight]

@@ -7,7 +7,7 @@ import sys
 import textwrap
 import types
 
-from forcecpu.accounting import guards
+from forcecpu.accounting import detours, guards
 
 GUARDS = [
     "assert available()",
@@ -91,12 +91,29 @@ COUNTS = {
     "if count() > 1:\n    work()": 0,
 }
 
+# Branches that do nothing but move tensors, and some that do more.
+MOVES = [
+    "if tensor.is_cuda:\n    other = tensor.cpu()\nwork()",
+    "if tensor.is_cuda:\n    other = tensor.cuda(tensor.get_device())",
+    "array = (tensor.cpu() if tensor.is_cuda else tensor).numpy()",
+    "def array(x):\n    if x.is_cuda:\n        return x.cpu().numpy()\n    return x.numpy()\narray(tensor)",
+]
+BRANCHES += [
+    "if tensor.is_cuda:\n    other = work(tensor.cpu())",
+    "if tensor.is_cuda:\n    other = tensor.cpu()\n    fused = True",
+    "if tensor.is_cuda:\n    other = tensor.cpu()\nelse:\n    work()",
+    "if tensor.is_cuda:\n    other = tensor.float()",
+    "kept = tensor.is_cuda\nif kept:\n    other = tensor.cpu()",
+]
+
 
 def answers_given(source):
     given = []
 
     def ask(truth, offers):
-        given.append(guards.way_past(sys._getframe(2), truth, offers) or truth)
+        frame = sys._getframe(2)
+        moves = offers == (True,) and detours.only_moves(frame, truth, True)
+        given.append(moves or guards.way_past(frame, truth, offers) or truth)
         return given[-1]
 
     class Tensor:
@@ -119,7 +136,7 @@ def answers_given(source):
     return set(given)
 
 
-expected = {**dict.fromkeys(GUARDS, True), **dict.fromkeys(BRANCHES, False), **COUNTS}
+expected = {**dict.fromkeys(GUARDS + MOVES, True), **dict.fromkeys(BRANCHES, False), **COUNTS}
 wrong = [
     variant
     for source, answer in expected.items()

@@ -16,7 +16,7 @@ _GPU_STRING = re.compile(rf"({'|'.join(GPU_TYPES)})(:(0|[1-9]\d*|None))?")
 
 Device = torch.device
 CPU = Device("cpu")
-# torch's own, which stay fast and truthful once `whereabouts` has patched the class.
+# torch's own, which stay fast and truthful once `device_objects` has patched the class.
 equal, text_of = Device.__eq__, Device.__str__
 _construct = type.__call__.__get__(Device)
 

@@ -1,7 +1,7 @@
 """Which storages stand for the card's memory, and which are known to be the host's.
 
-A mark lives on the storage and names the card where that is known, so views share it. Operators run untouched, so their results carry none: the side
-of such a tensor is None, and an explicit transfer copies it in either direction.
+A mark lives on the storage and names the card where that is known, so views share it. Operators run untouched, so
+their results carry none: the side of such a tensor is None, and an explicit transfer copies it in either direction.
 """
 
 from __future__ import annotations

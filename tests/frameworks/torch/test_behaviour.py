@@ -11,7 +11,7 @@ builds = pytest.mark.parametrize("venv", ["cpu", "torch-gpu"])
 
 
 @builds
-@pytest.mark.parametrize("program", ["moves", "runtime", "tracers"])
+@pytest.mark.parametrize("program", ["moves", "whereabouts", "runtime", "tracers"])
 def test_checks(run, program, venv):
     outcome = run(FOLDER / f"{program}.py", options=["--quiet"], venv=venv, card=True).ok()
     assert outcome.card_contacts == [] and "could not patch" not in outcome.stderr

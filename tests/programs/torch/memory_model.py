@@ -1,4 +1,4 @@
-"""Random transfers, views and in-place arithmetic, against NumPy arrays that model host and device memory."""
+"""Random transfers, views and in-place arithmetic, against NumPy arrays that model the host and two cards."""
 
 import numpy as np
 import torch
@@ -7,29 +7,33 @@ from hypothesis import strategies as st
 from hypothesis.stateful import Bundle, RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 ON_CARD = torch.zeros(1).cuda()
+ON_SECOND = torch.zeros(1).cuda(1)
 ON_HOST = torch.zeros(1)
 MAKERS = [
-    (False, lambda array: torch.from_numpy(array)),
-    (False, lambda array: torch.tensor(array)),
-    (False, lambda array: torch.zeros(4).copy_(torch.from_numpy(array))),
-    (True, lambda array: torch.tensor(array, device="cuda")),
-    (True, lambda array: torch.as_tensor(array, device=0)),
-    (True, lambda array: torch.cuda.FloatTensor(array)),
-    (True, lambda array: ON_CARD.new_empty(4).copy_(torch.from_numpy(array))),
+    ("host", lambda array: torch.from_numpy(array)),
+    ("host", lambda array: torch.tensor(array)),
+    ("host", lambda array: torch.zeros(4).copy_(torch.from_numpy(array))),
+    ("first", lambda array: torch.tensor(array, device="cuda")),
+    ("first", lambda array: torch.as_tensor(array, device=0)),
+    ("first", lambda array: torch.cuda.FloatTensor(array)),
+    ("first", lambda array: ON_CARD.new_empty(4).copy_(torch.from_numpy(array))),
 ]
 MOVES = [
-    (True, lambda tensor: tensor.cuda()),
-    (True, lambda tensor: tensor.to("cuda:0", non_blocking=True)),
-    (True, lambda tensor: tensor.to(device=torch.device("cuda"), dtype=torch.float32)),
-    (True, lambda tensor: tensor.to(ON_CARD.device)),
-    (True, lambda tensor: tensor.type_as(ON_CARD)),
-    (True, lambda tensor: tensor.type(torch.cuda.FloatTensor)),
-    (True, lambda tensor: torch.as_tensor(tensor, device="cuda")),
-    (False, lambda tensor: tensor.cpu()),
-    (False, lambda tensor: tensor.to("cpu")),
-    (False, lambda tensor: tensor.to(ON_HOST)),
-    (False, lambda tensor: tensor.to(ON_HOST.device)),
-    (False, lambda tensor: torch.as_tensor(tensor, device="cpu")),
+    ("first", lambda tensor: tensor.cuda()),
+    ("first", lambda tensor: tensor.to("cuda:0", non_blocking=True)),
+    ("first", lambda tensor: tensor.to(device=torch.device("cuda"), dtype=torch.float32)),
+    ("first", lambda tensor: tensor.to(ON_CARD.device)),
+    ("first", lambda tensor: tensor.type_as(ON_CARD)),
+    ("first", lambda tensor: tensor.type(torch.cuda.FloatTensor)),
+    ("first", lambda tensor: torch.as_tensor(tensor, device="cuda")),
+    ("second", lambda tensor: tensor.cuda(1)),
+    ("second", lambda tensor: tensor.to(ON_SECOND.device)),
+    ("host", lambda tensor: tensor.cpu()),
+    ("host", lambda tensor: tensor.cpu() if tensor.is_cuda else tensor),
+    ("host", lambda tensor: tensor.to("cpu")),
+    ("host", lambda tensor: tensor.to(ON_HOST)),
+    ("host", lambda tensor: tensor.to(ON_HOST.device)),
+    ("host", lambda tensor: torch.as_tensor(tensor, device="cpu")),
 ]
 VIEWS = [slice(None), slice(1, None), slice(None, None, 2), slice(None, 2), None]
 
@@ -41,8 +45,8 @@ class Memory(RuleBasedStateMachine):
         super().__init__()
         self.all = []
 
-    def keep(self, tensor, array, on_card):
-        self.all.append((tensor, array, on_card))
+    def keep(self, tensor, array, side):
+        self.all.append((tensor, array, side))
         return len(self.all) - 1
 
     @rule(target=tensors, maker=st.sampled_from(MAKERS), start=st.integers(0, 9))
@@ -52,21 +56,26 @@ class Memory(RuleBasedStateMachine):
 
     @rule(target=tensors, index=tensors, move=st.sampled_from(MOVES))
     def move(self, index, move):
-        tensor, array, on_card = self.all[index]
-        return self.keep(move[1](tensor), array if on_card == move[0] else array.copy(), move[0])
+        tensor, array, side = self.all[index]
+        return self.keep(move[1](tensor), array if side == move[0] else array.copy(), move[0])
 
     @rule(target=tensors, index=tensors, view=st.sampled_from(VIEWS))
     def view(self, index, view):
-        tensor, array, on_card = self.all[index]
-        return self.keep(tensor.detach()[view], array[view], on_card)
+        tensor, array, side = self.all[index]
+        return self.keep(tensor.detach()[view], array[view], side)
 
     @rule(target=tensors, index=tensors)
     def compute_and_cross(self, index):
-        tensor, array, on_card = self.all[index]
+        tensor, array, side = self.all[index]
         result = tensor + 1
-        crossed = result.cpu() if on_card else result.cuda()
+        crossed = result.cuda() if side == "host" else result.cpu()
         result.zero_()
-        return self.keep(crossed, array + 1, not on_card)
+        return self.keep(crossed, array + 1, "first" if side == "host" else "host")
+
+    @rule(target=tensors, index=tensors)
+    def clone(self, index):
+        tensor, array, side = self.all[index]
+        return self.keep(tensor.clone(), array.copy(), side)
 
     @rule(index=tensors, amount=st.integers(1, 5))
     def add_in_place(self, index, amount):

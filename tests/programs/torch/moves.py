@@ -116,7 +116,7 @@ def check_sizes_follow_the_target_dtype():
 
 
 def check_an_allocation_too_large_for_the_host_is_logged():
-    with raises(RuntimeError, "allocate"):
+    with raises(torch.cuda.OutOfMemoryError, "out of memory", "allocate"):
         torch.empty(2**46, device="cuda")
     assert logged() == [("torch.empty", 2**48)]
 
@@ -193,14 +193,11 @@ def check_checkpoints_in_both_formats():
         blob = io.BytesIO()
         with mock.patch("torch.serialization.location_tag", return_value="cuda:3"):
             torch.save({"w": torch.arange(3.0)}, blob, _use_new_zipfile_serialization=zipped)
-        for location in (None, {"cuda:3": "cuda:0"}):
+        for location, index in ((None, 3), ({"cuda:3": "cuda:0"}, 0)):
             loaded = torch.load(io.BytesIO(blob.getvalue()), map_location=location, weights_only=False)["w"]
-            assert loaded.tolist() == [0, 1, 2] and loaded.cuda() is loaded
-        assert torch.load(io.BytesIO(blob.getvalue()), map_location="cpu", weights_only=False)["w"].tolist() == [
-            0,
-            1,
-            2,
-        ]
+            assert loaded.tolist() == [0, 1, 2] and loaded.get_device() == index and loaded.cuda(index) is loaded
+        on_host = torch.load(io.BytesIO(blob.getvalue()), map_location="cpu", weights_only=False)["w"]
+        assert on_host.tolist() == [0, 1, 2]
     assert logged() == [("torch.load", 12)] * 4
 
 
@@ -260,11 +257,14 @@ def check_disable_restores_every_attribute():
     for _ in range(2):
         forcecpu.enable(quiet=True)
         assert nn.Linear(1, 1).cuda()(torch.ones(1, device=0)).cpu().shape == (1,)
+        torch.set_default_tensor_type(torch.cuda.FloatTensor)
+        torch.set_default_tensor_type(torch.FloatTensor)
         forcecpu.disable()
     after = attributes()
     assert [key[1] for key, value in before.items() if callable(value) and after.get(key) is not value] == []
     assert set(vars(torch.Tensor)) == {name for owner, name in before if owner == id(torch.Tensor)}
     assert (type(torch.device), type(torch.Generator)) == metaclasses
+    assert "cuda" in vars(torch.version) and str(torch.device("cpu")) == "cpu" != torch.device("cpu")
     for request in (lambda: torch.ones(1).cuda(), lambda: torch.ones(1, device="cuda")):
         with raises((AssertionError, RuntimeError)):
             request()

@@ -1,0 +1,149 @@
+"""What a program learns about where its tensors are, and the copies that follow from acting on it."""
+
+import copy
+import pickle
+import unittest
+
+import torch
+from checks import logged, raises, run_all, shared, since
+from torch import nn
+
+
+def on_card(index=0):
+    return torch.ones(2, device=index)
+
+
+def check_a_move_between_cards_copies():
+    first = on_card()
+    second = first.to("cuda:1")
+    assert not shared(first, second) and second.cuda(1) is second and not shared(second.cuda(), second)
+    assert not shared(first.to(second.device), first) and not shared(second.type_as(first), second)
+    assert [first.get_device(), second.get_device(), second.device.index] == [0, 1, 1]
+    with torch.cuda.device(1):
+        assert second.cuda() is second
+    net = nn.Linear(1, 1).cuda(0)
+    earlier = net.state_dict()["weight"]
+    assert not shared(net.cuda(1).weight, earlier) and net.weight.get_device() == 1
+    assert [size for _, size in logged()] == [8, 8, 8, 8, 8]
+
+
+def check_a_branch_that_only_moves_takes_the_gpu_side():
+    def by_is_cuda(x):
+        if x.is_cuda:
+            x = x.cpu()
+        return x
+
+    def by_expression(x):
+        return x.detach().cpu().numpy() if x.is_cuda else x.detach().numpy()
+
+    def by_is_cpu(x):
+        return x if x.is_cpu else x.to("cpu")
+
+    def by_type(x):
+        if x.device.type != "cpu":
+            x = x.cpu()
+        return x
+
+    def by_device(x):
+        if x.device != torch.device("cpu"):
+            x = x.cpu()
+        return x
+
+    host, x = torch.ones(2), on_card()
+    result = x * 1
+    downloads = (by_is_cuda, by_expression, by_is_cpu, by_type, by_device)
+    snapshots = [download(each) for download in downloads for each in (x, result)]
+    x += 1
+    result += 1
+    assert [snapshot.tolist() for snapshot in snapshots] == [[1, 1]] * 10
+    assert all(shared(torch.as_tensor(download(host)), host) for download in downloads)
+
+
+def check_a_branch_that_chooses_a_kernel_takes_the_cpu_side():
+    x = on_card()
+    if x.is_cuda:
+        x = x.cpu()
+        x = missing_kernel(x)  # noqa: F821
+    flag = x.is_cuda
+    assert flag is False and x.device.type == "cpu" and str(x.device) == "cpu" and x.device == torch.device("cpu")
+
+
+def check_guards_on_a_device_pass():
+    x, device = on_card(), torch.device("cuda:0")
+    assert x.device == device
+    assert x.device.type == device.type
+    assert str(x.device) == "cuda:0"
+    assert not x.is_cpu
+    assert x.type() == "torch.cuda.FloatTensor"
+    if x.device != device:
+        raise RuntimeError("on another device")
+    unittest.TestCase().assertEqual(x.device, device)
+
+
+def check_guards_that_a_gpu_would_fail_still_fail():
+    x, host = on_card(), torch.ones(1)
+    with raises(AssertionError):
+        assert x.device == torch.device("cuda:1")
+    with raises(AssertionError):
+        assert host.device == torch.device("cuda:0")
+
+
+def check_a_device_keeps_its_side_however_it_is_passed_on():
+    device, host = on_card().device, torch.zeros(2)
+    for spelling in (torch.device(device), copy.deepcopy(device), device.type, str(device), torch.device(str(device))):
+        moved = host.to(spelling)
+        assert not shared(moved, host) and not shared(moved.cpu(), moved)
+    assert {device: 1}[torch.device("cpu")] == 1 and pickle.loads(pickle.dumps(device)) == torch.device("cpu")
+
+
+def check_copies_and_casts_keep_their_side():
+    x, host = on_card(), torch.ones(2)
+    for convert in (torch.Tensor.clone, torch.Tensor.double, lambda t: t.long(), lambda t: t.expand(2, 2).contiguous()):
+        here, there = convert(host), convert(x)
+        assert here.cpu() is here and there.cuda() is there
+    assert len(logged()) == 1
+
+
+@since(2, 0)
+def check_a_forced_array_is_a_download():
+    x, host = on_card(), torch.ones(2)
+    arrays = [x.numpy(force=True), host.numpy(force=True)]
+    x += 1
+    host += 1
+    assert [array.tolist() for array in arrays] == [[1, 1], [2, 2]]
+
+
+def check_a_computed_leaf_still_gets_its_gradient():
+    x = (on_card() + 1).requires_grad_().to("cuda")
+    (3 * x).sum().backward()
+    assert x.grad.tolist() == [3, 3]
+
+
+@since(2, 0)
+def check_data_is_copied_to_the_default_device():
+    host = torch.zeros(2)
+    with torch.device("cuda"):
+        made = [torch.as_tensor(host), torch.as_tensor(host.numpy()), torch.asarray(host.numpy())]
+    for tensor in made:
+        tensor += 1
+    assert host.tolist() == [0, 0] and [size for _, size in logged()] == [8, 8, 8]
+
+
+def check_the_tensor_constructor_follows_the_default_type():
+    torch.set_default_tensor_type(torch.cuda.FloatTensor)
+    x = torch.Tensor(3, 2)
+    assert logged() == [("torch.Tensor", 24)] and x.cuda() is x
+
+
+def check_autocast_for_a_tensors_device_is_the_cards():
+    x = torch.ones(2, 2, device="cuda")
+    with torch.autocast(x.device.type):
+        assert (x @ x).dtype == torch.float16
+
+
+def check_version_guards_pass():
+    assert torch.version.cuda is not None
+    assert torch.backends.cudnn.version() >= 7000
+
+
+run_all(globals())
