@@ -112,6 +112,18 @@ def check_compile_over_questions_and_waits():
 
 
 @since(2, 4)
+def check_compile_over_casts_and_devices():
+    def step(x, y):
+        if x.device != y.device or str(x.device) == "meta" or torch.version.cuda == "0":
+            y = y.to(x.device)
+        z = x.double().clone().contiguous().float() + torch.ones(2, device=torch.device(x.device.type))
+        return z + y.long() if x.is_cpu else z + y
+
+    x = torch.ones(2).cuda()
+    assert torch.compile(step, backend="eager", fullgraph=True)(x, x * 2).tolist() == [4, 4]
+
+
+@since(2, 4)
 def check_compile_with_the_card_as_default_and_data_parallel():
     torch.set_default_device("cuda")
     net = nn.DataParallel(nn.Linear(2, 1), [0, 1])
