@@ -6,19 +6,18 @@ understood only lose information, so that a new Python version degrades to truth
 
 from __future__ import annotations
 
-import bisect
 import copy
 import dis
-import functools
 import operator
 import re
 import sys
 from collections.abc import Iterator
-from types import CodeType, FrameType
+from types import FrameType
 from typing import Any, NamedTuple
 
 from . import values
-from .values import NOTHING, UNKNOWN, Value
+from .listing import JUMPS, Listing, locate, variables
+from .values import FAILS, NOTHING, UNKNOWN, Value
 
 MOST_STEPS = 400
 MOST_PATHS = 64
@@ -31,8 +30,6 @@ _MESSAGES = re.compile(
 )
 _COMPARISONS = {"<": "lt", "<=": "le", "==": "eq", "!=": "ne", ">": "gt", ">=": "ge"}
 _IGNORED = {"NOP", "RESUME", "PRECALL", "KW_NAMES", "EXTENDED_ARG", "NOT_TAKEN", "COPY_FREE_VARS", "MAKE_CELL"}
-_VARIABLES = ("_FAST", "_NAME", "_GLOBAL", "_DEREF")
-_JUMPS = {*dis.hasjrel, *dis.hasjabs}
 
 
 class Ending(NamedTuple):
@@ -57,39 +54,19 @@ class Step(NamedTuple):
 _JOINED = Ending(False, None, "a path that another has taken already")
 
 
-class _Code:
-    def __init__(self, code: CodeType) -> None:
-        self.instructions = list(dis.get_instructions(code))
-        self.offsets = [instruction.offset for instruction in self.instructions]
-        self.handlers = getattr(dis.Bytecode(code), "exception_entries", ())
-        starts = dict(dis.findlinestarts(code))
-        self.lines: list[int | None] = []
-        for offset in self.offsets:
-            self.lines.append(starts.get(offset) or (self.lines[-1] if self.lines else None))
+def endings(
+    frame: FrameType, answer: object, read_variables: bool, unbound: frozenset[str] = frozenset()
+) -> list[Ending]:
+    """Every way in which the frame can go on, if the call or attribute that it is waiting for gives `answer`.
 
-    def index(self, offset: int) -> int:
-        return bisect.bisect_right(self.offsets, offset) - 1
-
-    def expression_start(self, index: int) -> int:
-        """Goes back over the operands that were pushed before the call, as in `rank < device_count()`."""
-        while index and not self.instructions[index].is_jump_target:
-            previous = self.instructions[index - 1]
-            if previous.opcode in _JUMPS or previous.opname.startswith(("STORE", "POP", "RETURN", "RAISE", "RESUME")):
-                break
-            index -= 1
-        return index
-
-
-_decode = functools.lru_cache(maxsize=64)(_Code)
-
-
-def endings(frame: FrameType, answer: object, read_variables: bool) -> list[Ending]:
-    """Every way in which the frame can go on, if the call or attribute that it is waiting for gives `answer`."""
-    code, site = _locate(frame)
+    A path fails where it reads one of the `unbound` names without having set it.
+    """
+    code, site = locate(frame)
     if site is None:
         return [Ending(False, None, None)]
     scopes = (frame.f_locals, frame.f_globals) if read_variables else ()
     waiting = [_Path(code, site, answer, scopes, MOST_STEPS)]
+    waiting[0].unbound = unbound
     found: list[Ending] = []
     while waiting:
         path = waiting.pop()
@@ -102,7 +79,7 @@ def endings(frame: FrameType, answer: object, read_variables: bool) -> list[Endi
 
 def trails(frame: FrameType, answer: object) -> list[list[Step]]:
     """The first steps of each of those ways. None at all if there are too many ways."""
-    code, site = _locate(frame)
+    code, site = locate(frame)
     waiting = [] if site is None else [_Path(code, site, answer, (), TRAIL_STEPS)]
     found: list[list[Step]] = []
     while waiting and len(found) < MOST_PATHS:
@@ -112,16 +89,8 @@ def trails(frame: FrameType, answer: object) -> list[list[Step]]:
     return [] if waiting else found
 
 
-def _locate(frame: FrameType) -> tuple[_Code, int | None]:
-    code = _decode(frame.f_code)
-    site = code.index(frame.f_lasti)
-    site += code.instructions[site].opname == "PRECALL"
-    asks = code.instructions[site].opname.startswith(("CALL", "LOAD_ATTR", "COMPARE_OP", "FOR_ITER"))
-    return code, site if asks else None
-
-
 class _Path:
-    def __init__(self, code: _Code, site: int, answer: object, scopes: tuple[Any, ...], most_steps: int) -> None:
+    def __init__(self, code: Listing, site: int, answer: object, scopes: tuple[Any, ...], most_steps: int) -> None:
         self.code = code
         self.site: int | None = site
         self.answer = answer
@@ -131,6 +100,7 @@ class _Path:
         self.trail: list[Step] = []
         self.stack: list[Value] = []
         self.variables: dict[str, Value] = {}
+        self.unbound: frozenset[str] = frozenset()
         self.first_effect: object = None
         self.worked = self.unsure = False
         # The failure that an except block is handling, and whether the block has printed something.
@@ -154,7 +124,7 @@ class _Path:
             if instruction.opname == "FOR_ITER" and self.site is not None:
                 # Python 3.14 turns `all(... for ...)` into a loop, whose next item is the answer.
                 self.stack.append(NOTHING)
-            elif instruction.opcode in _JUMPS and not instruction.opname.startswith("SETUP"):
+            elif instruction.opcode in JUMPS and not instruction.opname.startswith("SETUP"):
                 yield from self._jump(instruction)
             elif instruction.opname not in _IGNORED:
                 self._execute(instruction)
@@ -167,7 +137,7 @@ class _Path:
         """Without this, every unrelated `if` ahead would double the number of paths."""
         known = {name: value.object for name, value in self.variables.items() if values.is_plain(value.object)}
         stack = tuple(values.summary(value.object) for value in self.stack)
-        state = (self.index, self.first_effect, self.worked, self.caught, stack, *known.items())
+        state = (self.index, self.first_effect, self.worked, self.caught, self.unbound, stack, *known.items())
         seen = state in self.visited
         self.visited.add(state)
         return seen
@@ -201,7 +171,7 @@ class _Path:
             self.stack.append(Value(argument))
         elif name in ("LOAD_ATTR", "LOAD_METHOD"):
             self._attribute(instruction)
-        elif name.startswith(("LOAD", "STORE")) and any(kind in name for kind in _VARIABLES):
+        elif variables(instruction):
             self._variables(instruction)
         elif name.startswith("CALL") and "INTRINSIC" not in name:
             self._call(instruction)
@@ -212,7 +182,7 @@ class _Path:
             self.stack.append(NOTHING if truth is None else Value(truth != (name == "UNARY_NOT")))
         elif name == "BINARY_SUBSCR" or (name == "BINARY_OP" and instruction.argrepr == "[]"):
             key, container = self._pop(), self._pop()
-            self.stack.append(Value(values.item(container.object, key.object)))
+            self._result(Value(values.item(container.object, key.object)))
         elif name in ("COPY", "DUP_TOP"):
             self.stack.append(self._peek(argument or 1))
         elif name in ("POP_TOP", "POP_BLOCK", "PUSH_NULL"):
@@ -234,13 +204,16 @@ class _Path:
             self._raise("AttributeError", True)
 
     def _variables(self, instruction: dis.Instruction) -> None:
-        # Python 3.13 fuses pairs, as in STORE_FAST_LOAD_FAST.
-        names = instruction.argval if isinstance(instruction.argval, tuple) else (instruction.argval,)
-        for verb, name in zip(re.findall("LOAD|STORE", instruction.opname), names):
+        names = variables(instruction)
+        for verb, name in names:
             if verb == "STORE":
+                self.unbound -= {name}
                 self.variables[name] = stored = Value(self._pop().object, name)
                 self.first_effect = self.first_effect or (self.line, name, values.summary(stored.object))
                 continue
+            if name in self.unbound and not instruction.opname.endswith("CLEAR"):
+                self._raise("NameError UnboundLocalError", True)
+                return
             known = (scope[name] for scope in self.scopes if name in scope)
             value = self.variables.get(name) or Value(next(known, UNKNOWN), name)
             if len(names) == 1:
@@ -253,10 +226,13 @@ class _Path:
         count = instruction.argval + 2 if instruction.opname == "CALL" else 1 - _stack_effect(instruction)
         callee, *arguments = [v for v in [self._pop() for _ in range(count)][::-1] if v is not _SLOT] or [NOTHING]
         result = values.call(callee, arguments)
-        self.stack.append(result)
+        self._result(result)
         if self.site is not None or result.object is not UNKNOWN:
             return
-        self.trail[-1] = self.trail[-1]._replace(callee=callee.name.rpartition(".")[2])
+        self.trail[-1] = self.trail[-1]._replace(callee=(function := callee.name.rpartition(".")[2]))
+        if self._fails_assertion(function, arguments):
+            self._raise("AssertionError", True)
+            return
         if callee.name.endswith("SystemExit") or _EXITS.fullmatch(callee.name):
             # Leaving with status 0 after real work is a CPU branch that has finished.
             status = values.truth(arguments[0].object) if arguments else False
@@ -268,6 +244,20 @@ class _Path:
             self.complained = True
         else:
             self.worked = True
+
+    def _fails_assertion(self, function: str, arguments: list[Value]) -> bool:
+        holds = values.assertion(function, arguments)
+        if holds is UNKNOWN and not self.scopes and any(each.object is self.answer for each in arguments):
+            # Taking it for a failure has the site read again, with the program's variables.
+            self.unsure = True
+            return True
+        return holds is False
+
+    def _result(self, value: Value) -> None:
+        self.stack.append(NOTHING if value.object is FAILS else value)
+        if value.object is FAILS and type(self.answer) is str and self.site is None:
+            # As in `int(str(x.device).split(":")[1])`.
+            self._raise("ValueError IndexError LookupError", True)
 
     def _compare(self, instruction: dis.Instruction) -> None:
         right, left = self._pop(), self._pop()
@@ -294,7 +284,7 @@ class _Path:
         elif name == "CHECK_EXC_MATCH":
             handled = self._pop().name
             broad = handled == "BaseException" or (handled in ("Exception", "") and raised != "SystemExit")
-            self.stack.append(Value(broad or handled == raised))
+            self.stack.append(Value(broad or handled in raised.split()))
         elif name == "WITH_EXCEPT_START":
             self.stack.append(Value(False))
         elif failure is not None and self.complained and not self.worked and self._handler_only_complained():
@@ -304,7 +294,10 @@ class _Path:
         return all(value.object is UNKNOWN or value.object is None for value in self.variables.values())
 
     def _raise(self, exception: str, failed: bool, earlier: Ending | None = None) -> None:
-        """Ends the path, or carries it into the except block that may hold the program's CPU fallback."""
+        """Ends the path, or carries it into the except block that may hold the program's CPU fallback.
+
+        `exception` has the names by which it may be caught, with spaces between them.
+        """
         failure = earlier or Ending(failed, self.line, self.first_effect)
         offset = self.code.offsets[self.index - 1]
         for handler in self.code.handlers:

@@ -5,10 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from types import FrameType
 
-from . import detours, frames, guards, policy
+from . import detours, frames, guards, policy, unbound
 from .guards import Answer
 
 _COUNTS = (1, 2, 4, 8)
+
+# The kinds of card for which the user's code has turned out to have no CPU branch. From then on it is told yes
+# everywhere: a later `if is_available(): batch = ...` would otherwise leave the earlier batch in place.
+_needed: set[tuple[str, str]] = set()
 
 
 def available(framework: str, api: str, device: str, real: Callable[[], bool], truth: bool = False) -> bool:
@@ -20,10 +24,17 @@ def available(framework: str, api: str, device: str, real: Callable[[], bool], t
         policy.query(framework, api, device)
         return real()
     pretended = not truth and (
-        policy.pretend == "always" or (policy.pretend == "guards" and guards.way_past(frame, False, (True,)) is True)
+        policy.pretend == "always" or (policy.pretend == "guards" and _needs_yes(frame, (framework, device)))
     )
     policy.query(framework, api, device, pretended or None)
     return truth or pretended
+
+
+def _needs_yes(frame: FrameType, card: tuple[str, str]) -> bool:
+    if frames.owner(frame) == frames.USER and (card in _needed or unbound.needs_yes(frame)):
+        _needed.add(card)
+        return True
+    return guards.way_past(frame, False, (True,)) is True
 
 
 def count(framework: str, api: str, device: str, real: Callable[[], int]) -> int:

@@ -2,16 +2,31 @@
 
 from __future__ import annotations
 
+import operator
 import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 UNKNOWN: Any = object()
+FAILS: Any = object()
+"""The result of an operation that would raise."""
 ANSWER = "<answer>"
 
 _SCALARS = (bool, int, float, str, type(None))
 _CONTAINERS = (tuple, list, dict, set, frozenset)
 _STRING_METHODS = ("startswith", "endswith", "lower", "upper", "strip", "replace", "split", "count")
+_ASSERTIONS: dict[str, Callable[[Any], bool]] = {
+    **dict.fromkeys(("assertTrue", "_assert", "_check"), bool),
+    "assertFalse": operator.not_,
+    "assertIsNotNone": lambda value: value is not None,
+}
+_COMPARING_ASSERTIONS: dict[str, Callable[[Any, Any], bool]] = {
+    "assertEqual": operator.eq,
+    "assertNotEqual": operator.ne,
+    "assertGreater": operator.gt,
+    "assertGreaterEqual": operator.ge,
+    "assertIn": lambda member, text: member in text,
+}
 
 
 class Value(NamedTuple):
@@ -79,6 +94,8 @@ def attribute(owner: Value, name: str) -> Value:
 
 
 def item(container: Any, key: object) -> object:
+    if type(container) in (str, list, tuple) and type(key) is int:
+        return container[key] if -len(container) <= key < len(container) else FAILS
     return dict.get(container, key, UNKNOWN) if issubclass(type(container), dict) and is_plain(key) else UNKNOWN
 
 
@@ -95,9 +112,20 @@ def call(callee: Value, arguments: list[Value]) -> Value:
             result = {"bool": bool, "int": int}[callee.name](*given)
         elif callee.name == "torch.device" and type(given[0]) is str:
             result = Device(given[0].partition(":")[0])
-    except (TypeError, ValueError, IndexError):
+    except ValueError:
+        result = FAILS
+    except (TypeError, IndexError):
         result = UNKNOWN
     return Value(result, f"{callee.name}()")
+
+
+def assertion(function: str, arguments: list[Value]) -> object:
+    """Whether a call such as `self.assertTrue(...)` would pass, or UNKNOWN. None if the function asserts nothing."""
+    if function in _ASSERTIONS and arguments:
+        return _ASSERTIONS[function](arguments[0].object) if is_plain(arguments[0].object) else UNKNOWN
+    if function in _COMPARING_ASSERTIONS and len(arguments) >= 2:
+        return compare(_COMPARING_ASSERTIONS[function], *arguments[:2])
+    return None
 
 
 def compare(operation: Callable[[Any, Any], bool], left: Value, right: Value) -> object:

@@ -6,8 +6,9 @@ import io
 import sys
 import textwrap
 import types
+import unittest
 
-from forcecpu.accounting import detours, guards
+from forcecpu.accounting import detours, guards, unbound
 
 GUARDS = [
     "assert available()",
@@ -50,6 +51,13 @@ GUARDS = [
     "try:\n    assert available()\nexcept AssertionError:\n    print('no GPU')\n    sys.exit(1)",
     "try:\n    assert available()\n    work()\nexcept Exception as error:\n    print(error)",
     "try:\n    if not available():\n        sys.exit(1)\nexcept Exception:\n    pass",
+    "case.assertTrue(tensor.is_cuda)",
+    "case.assertFalse(not available(), 'no GPU')",
+    "case.assertEqual(available(), args.cuda)",
+    "if available():\n    model = work()\nwork(model)",
+    "if available():\n    model = work()\nelse:\n    print('slow')\nif work():\n    work()\nmodel = work(model)",
+    "for _ in [1]:\n    if available():\n        x = work()\n    with contextlib.nullcontext():\n        work(x)",
+    "ok = available()\nif args.cuda and ok:\n    first, second = 1, 2\nwork(second)",
 ]
 BRANCHES = [
     "available()",
@@ -71,12 +79,22 @@ BRANCHES = [
     "ok = available()\nif args.off and not ok:\n    raise RuntimeError",
     "def has_gpu():\n    return available()\nif has_gpu():\n    work()",
     "while available():\n    break",
+    "case.assertFalse(tensor.is_cuda)",
+    "case.assertEqual(available(), args.off)",
+    "case.assertEqual(available(), work())",
+    "model = None\nif available():\n    model = work()\nwork(model)",
+    "if available():\n    model = work()\nelse:\n    model = None\nwork(model)",
+    "if available():\n    model = work()\nif not work():\n    work(model)",
+    "if available():\n    model = work()\nif args.off:\n    work(model)",
+    "if available():\n    item = work()\nwork([item for item in [1]])",
+    "global net\ndef cpu():\n    global net\n    net = 1\nif available():\n    net = 2\nelse:\n    cpu()\nwork(net)",
 ]
 if sys.version_info >= (3, 11):
     BRANCHES += [
         "try:\n    assert available()\n    device = 'cuda'\nexcept AssertionError:\n    device = 'cpu'",
         "try:\n    assert available()\nexcept Exception:\n    print('slow')\n    device = 'cpu'",
         "try:\n    if not available():\n        raise OSError\nexcept (OSError, KeyError):\n    work()",
+        "if available():\n    model = work()\ntry:\n    model\nexcept NameError:\n    model = None",
     ]
 COUNTS = {
     "assert count() > 0": 1,
@@ -113,7 +131,8 @@ def answers_given(source):
     def ask(truth, offers):
         frame = sys._getframe(2)
         moves = offers == (True,) and detours.only_moves(frame, truth, True)
-        given.append(moves or guards.way_past(frame, truth, offers) or truth)
+        needed = offers == (True,) and unbound.needs_yes(frame)
+        given.append(moves or needed or guards.way_past(frame, truth, offers) or truth)
         return given[-1]
 
     class Tensor:
@@ -122,7 +141,8 @@ def answers_given(source):
     scope = {
         "available": lambda: ask(False, (True,)),
         "count": lambda: ask(0, (1, 2, 4, 8)),
-        "work": lambda: True,
+        "work": lambda *arguments: True,
+        "case": unittest.TestCase(),
         "tensor": Tensor(),
         "args": argparse.Namespace(cuda=True, off=False, device="cuda:0", rank=3, cards="0,1"),
         "config": {"cuda": True},

@@ -38,6 +38,7 @@ def install(patches: Patches) -> None:
         if vars(torch.version).get("cuda", "") is None and getattr(torch.version, "hip", None) is None:
             # A module's `__getattr__` is asked only for the names that it lacks.
             patches.set(torch.version, "__getattr__", _version_attribute)
+            patches.set(torch.version, "__dir__", lambda: list({*vars(torch.version), "cuda"}))
             del torch.version.cuda
             patches.on_undo(lambda: vars(torch.version).setdefault("cuda", None))
 

@@ -30,6 +30,7 @@ def install(patches: Patches) -> None:
     def keep_sides() -> None:
         patches.wrap(storage, "cpu", _cpu)
         patches.wrap(storage, "clone", _clone)
+        patches.wrap(torch.serialization, "_get_restore_location", _restorer, optional=True)
 
     usage.on_first_use(keep_sides)
 
@@ -41,6 +42,24 @@ def _restore(storage: Any, location: Any) -> Any:
         return None
     sides.mark_storage(storage, devices.card_named(name))
     return storage
+
+
+def _restorer(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    """A tensor on the card is saved as the CPU's, so that the file opens anywhere. Its side is lost in that."""
+    restore, location = wrapped(*args, **kwargs), args[0]
+    side = None if location is None or isinstance(location, dict) else devices.side_of(location)
+    if side is False:
+        return restore
+
+    def restore_with_side(storage: Any, tag: Any) -> Any:
+        result = restore(storage, tag)
+        if side is None:
+            sides.mark_unknown(result)
+        else:
+            sides.mark_storage(result, side)
+        return result
+
+    return restore_with_side
 
 
 def _copy(storage: Any, on_card: devices.Side) -> Any:

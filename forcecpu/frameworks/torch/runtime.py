@@ -85,6 +85,7 @@ def install(patches: Patches) -> None:
         ),
     )
     usage.on_first_use(lambda: _serve_plan_cache(patches))
+    usage.on_first_use(lambda: _serve_module_of_device(patches))
     way_out = "It compiles CUDA source; write the function with torch's operators instead."
     patches.on_import(
         "torch.cuda.jiterator",
@@ -97,6 +98,23 @@ def _serve_plan_cache(patches: Patches) -> None:
     if plans is not None:
         empty = types.SimpleNamespace(size=0, max_size=0, clear=nothing)
         patches.wrap(plans, "__getitem__", lambda *_: empty)
+
+
+def _serve_module_of_device(patches: Patches) -> None:
+    """`get_device_module(x.device)` and `getattr(torch, x.device.type)` are `torch.cuda` on a GPU."""
+
+    def device_module(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+        stands_for_card = devices.side_of(args[0] if args else kwargs.get("device")) is not False
+        return torch.cuda if stands_for_card and not frames.called_by_framework() else wrapped(*args, **kwargs)
+
+    def borrowed(name: str) -> Any:
+        # A library asks with `hasattr`, and has a path for the CPU.
+        if name not in torch.cuda.__all__ or frames.owner(frames.caller()) != frames.USER:
+            raise AttributeError(f"module 'torch.cpu' has no attribute {name!r}")
+        return getattr(torch.cuda, name)
+
+    patches.wrap(torch, "get_device_module", device_module, optional=True)
+    patches.set(torch.cpu, "__getattr__", borrowed)
 
 
 class _Runtime(types.SimpleNamespace):

@@ -46,6 +46,9 @@ class Block:
         type(self).current -= self.nbytes
 
 
+_NOT_KNOWN = Block(None, 0)
+
+
 def storage_of(tensor: Any) -> Any:
     """The tensor's storage, or None for layouts and subclasses that have none."""
     try:
@@ -67,6 +70,16 @@ def storage_side(storage: Any) -> Side:
 def mark_storage(storage: Any, on_card: Side) -> None:
     if storage is not None:
         storage._forcecpu_on_card = _block(storage, on_card) if on_card and Block.counting else on_card
+
+
+def mark_unknown(storage: Any) -> None:
+    """For memory that is not torch's own, and would be taken for the host's."""
+    if not hasattr(storage, _MARK):
+        storage._forcecpu_on_card = _NOT_KNOWN
+
+
+def is_marked_unknown(tensor: Any) -> bool:
+    return getattr(storage_of(tensor), _MARK, None) is _NOT_KNOWN
 
 
 def side(tensor: Any) -> Side:

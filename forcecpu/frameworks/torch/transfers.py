@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ...accounting import frames, policy
+from ...accounting import frames, listing, policy
 from ...patching.patches import Patches
 from . import devices, overrides, precision, sides, usage
 from .devices import CPU, Side, card_named, cards, differ, gpu_name, selected, side_of
@@ -107,10 +107,21 @@ def upload_converting(tensor: Any, api: str, name: str, options: dict[str, Any])
 
 
 def _is_computed_leaf(tensor: Any) -> bool:
-    """As `(x + noise).requires_grad_()`. Not a parameter: a host one's upload is left out of its module's weights."""
-    if type(tensor) is not Tensor or storage_of(tensor) is None:
+    """As `(x + noise).requires_grad_()`, or `Parameter(torch.randn(2, device="cuda") / 10)`."""
+    if type(tensor) not in sides.PLAIN or storage_of(tensor) is None:
         return False
-    return tensor.requires_grad and tensor.is_leaf and torch.is_grad_enabled()
+    if not (tensor.requires_grad and tensor.is_leaf and torch.is_grad_enabled()):
+        return False
+    if type(tensor) is Tensor:
+        return True
+    # A host parameter's upload is left out of its module's weights, so this takes evidence.
+    words = listing.words_before(frames.caller())
+    if "Parameter" not in words:
+        return False
+    data = words[words.index("Parameter") :]
+    uploads = [place for place, word in enumerate(data) if word in ("cuda", "to")]
+    data = data[: uploads[-1]] if uploads else []
+    return not {"cuda", "to", "device"}.isdisjoint(data) and "cpu" not in data
 
 
 def _converted(source: Any, result: Any) -> Any:
@@ -206,6 +217,9 @@ def arrived(source: Any, result: Any, target: Any) -> Any:
     if isinstance(target, Tensor) or side_of(target) is not False:
         # The program did not name a side, so only what is known counts as crossing.
         destination = side(target) if isinstance(target, Tensor) else side_of(target)
+        if origin is None and sides.is_marked_unknown(source):
+            # It came from a file, which may be the host's as well as a card's.
+            origin = destination is False
         if destination is None and origin is False:
             # torch's own calls only keep its tensors together.
             return _to(source, copy=True) if result is source and not frames.called_by_framework() else result

@@ -1,6 +1,7 @@
 """What a program learns about where its tensors are, and the copies that follow from acting on it."""
 
 import copy
+import io
 import pickle
 import unittest
 
@@ -77,7 +78,23 @@ def check_guards_on_a_device_pass():
     assert x.type() == "torch.cuda.FloatTensor"
     if x.device != device:
         raise RuntimeError("on another device")
-    unittest.TestCase().assertEqual(x.device, device)
+    assert f"{x.device}".startswith("cuda")
+    assert int(str(on_card(1).device).split(":")[1]) == 1
+    torch._assert(x.is_cuda, "on the host")
+    case = unittest.TestCase()
+    case.assertEqual(x.device, device)
+    case.assertEqual(x.device.type, device.type)
+    case.assertTrue(x.is_cuda)
+
+
+def check_a_program_with_no_cpu_branch_is_told_yes_from_then_on():
+    assert not torch.cuda.is_available()
+    if torch.cuda.is_available():
+        batch = on_card()
+    total = batch.sum()
+    if torch.cuda.is_available():
+        batch = on_card() * 10
+    assert total + batch.sum() == 22
 
 
 def check_guards_that_a_gpu_would_fail_still_fail():
@@ -117,6 +134,31 @@ def check_a_computed_leaf_still_gets_its_gradient():
     x = (on_card() + 1).requires_grad_().to("cuda")
     (3 * x).sum().backward()
     assert x.grad.tolist() == [3, 3]
+
+
+def check_a_parameter_is_kept_only_if_it_was_computed_on_the_card():
+    net, device = nn.Module(), torch.device("cuda")
+    net.first = nn.Parameter(torch.ones(2, device=device) / 2).to(device)
+    net.second = nn.Parameter(torch.ones(2).cuda() / 2).cuda()
+    net.third = nn.Parameter(torch.ones(2) / 2).to(device)
+    net.fourth = nn.Parameter(torch.ones(2) / 2).cuda(device=0)
+    assert [name for name, _ in net.named_parameters()] == ["first", "second"]
+
+
+def check_what_was_saved_from_the_card_is_copied_down():
+    x, blob = on_card(), io.BytesIO()
+    torch.save(x, blob)
+    for location in (None, x.device, "cpu"):
+        loaded = torch.load(io.BytesIO(blob.getvalue()), map_location=location)
+        assert shared(loaded.cpu(), loaded) == (location == "cpu")
+        assert shared(loaded.to(x.device), loaded) == (location == x.device)
+
+
+@since(2, 3)
+def check_the_module_of_a_tensors_device_is_the_cards():
+    x = on_card()
+    assert torch.get_device_module(x.device) is torch.cuda and torch.get_device_module("cpu") is torch.cpu
+    assert getattr(torch, x.device.type).memory_allocated() == 8
 
 
 @since(2, 0)
