@@ -14,6 +14,7 @@ from . import overrides, sides, usage
 Method = Callable[..., Any]
 
 _METHODS = "clone contiguous float double half bfloat16 long int short char byte bool".split()
+_CLONE = sides.Tensor.__mro__[1].clone
 
 
 def install(patches: Patches) -> None:
@@ -22,6 +23,11 @@ def install(patches: Patches) -> None:
             overrides.patch_method(patches, name, _keeping_side)
         overrides.patch_method(patches, "numpy", _wrap_numpy)
         patches.wrap(torch.utils.dlpack, "from_dlpack", _from_dlpack)
+        patches.on_import("torch._subclasses.fake_tensor", show_real_clone)
+
+    def show_real_clone(module: Any) -> None:
+        if hasattr(module, "FakeCopyMode"):
+            patches.wrap(module.FakeCopyMode, "__torch_function__", _with_real_clone)
 
     usage.on_first_use(keep_sides)
 
@@ -34,6 +40,11 @@ def _keeping_side(original: Method) -> Method:
         return result
 
     return convert
+
+
+def _with_real_clone(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    """The mode with which the compiler copies a module knows `clone` by identity."""
+    return wrapped(_CLONE, *args[1:], **kwargs) if args[0] is torch.Tensor.clone else wrapped(*args, **kwargs)
 
 
 def _wrap_numpy(original: Method) -> Method:

@@ -74,7 +74,7 @@ def mark_storage(storage: Any, on_card: Side) -> None:
 
 def mark_unknown(storage: Any) -> None:
     """For memory that is not torch's own, and would be taken for the host's."""
-    if not hasattr(storage, _MARK):
+    if getattr(storage, _MARK, None) is None:
         storage._forcecpu_on_card = _NOT_KNOWN
 
 

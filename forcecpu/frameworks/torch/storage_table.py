@@ -8,10 +8,12 @@ from torch.multiprocessing.reductions import StorageWeakRef
 
 from ...patching.patches import Patches
 
+# They outlast the patch, as attributes would. A weak reference keeps a storage's address from being used again.
+_tables: dict[str, dict[int, tuple[Any, object]]] = {}
+
 
 def keep_attribute(patches: Patches, storage_class: type, name: str) -> None:
-    # The weak reference keeps the storage's address from being given to another one.
-    table: dict[int, tuple[Any, object]] = {}
+    table = _tables.setdefault(name, {})
     sweep_at = 64
 
     def read(storage: Any) -> object:

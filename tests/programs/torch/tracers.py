@@ -132,6 +132,13 @@ def check_compile_with_the_card_as_default_and_data_parallel():
 
 
 @since(2, 4)
+def check_a_module_is_copied_to_fake_tensors():
+    net = nn.Linear(1, 1).cuda()
+    fake = torch._dynamo.utils.deepcopy_to_fake_tensor(net, torch._subclasses.FakeTensorMode())
+    assert isinstance(fake.weight, torch._subclasses.FakeTensor)
+
+
+@since(2, 4)
 def check_inductor():
     same_as_eager(lambda net, x: torch.compile(net, mode="reduce-overhead", fullgraph=True))
 
