@@ -48,7 +48,7 @@ def _restorer(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     """A tensor on the card is saved as the CPU's, so that the file opens anywhere. Its side is lost in that."""
     restore, location = wrapped(*args, **kwargs), args[0]
     side = None if location is None or isinstance(location, dict) else devices.side_of(location)
-    if side is False:
+    if side is False and not devices.is_host(location):
         return restore
 
     def restore_with_side(storage: Any, tag: Any) -> Any:
