@@ -12,7 +12,7 @@ from ...patching.patches import Patches
 from . import serving, usage
 
 # What a CPU build says where it has to name a version.
-CUDA_VERSION, CUDNN_VERSION = "12.4", 90100
+CUDA_VERSION, CUDNN_VERSION, NCCL_VERSION = "12.4", 90100, (2, 21, 5)
 
 
 def install(patches: Patches) -> None:
@@ -33,6 +33,9 @@ def install(patches: Patches) -> None:
         patches.wrap(getattr(module, "m", module), name, _build_question(f"{module.__name__}.{name}"), optional=True)
     if hasattr(torch, "accelerator"):
         patches.wrap(torch.accelerator, "current_accelerator", _current_accelerator)
+    if not hasattr(torch._C, "_nccl_version"):
+        version = serving.constant(NCCL_VERSION)
+        patches.on_import("torch.cuda.nccl", lambda module: serving.questions(patches, module, version=version))
     if policy.redirecting:
         patches.wrap(getattr(torch.backends.cudnn, "m", torch.backends.cudnn), "version", _cudnn_version)
         if vars(torch.version).get("cuda", "") is None and getattr(torch.version, "hip", None) is None:
@@ -55,6 +58,9 @@ def _cudnn_version(wrapped: Any, _: Any, args: Any, kwargs: Any) -> int | None:
 def _version_attribute(name: str) -> str | None:
     if name != "cuda":
         raise AttributeError(f"module 'torch.version' has no attribute {name!r}")
+    # A library would load its CUDA binaries.
+    if usage.in_use and frames.owner(frames.caller()) == frames.USER:
+        return CUDA_VERSION
     return queries.past_guard("torch", "torch.version.cuda", "cuda", None, CUDA_VERSION)
 
 

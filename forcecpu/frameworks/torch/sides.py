@@ -78,10 +78,6 @@ def mark_unknown(storage: Any) -> None:
         storage._forcecpu_on_card = _NOT_KNOWN
 
 
-def is_marked_unknown(tensor: Any) -> bool:
-    return getattr(storage_of(tensor), _MARK, None) is _NOT_KNOWN
-
-
 def side(tensor: Any) -> Side:
     return storage_side(storage_of(tensor))
 

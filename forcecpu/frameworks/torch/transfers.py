@@ -215,15 +215,11 @@ def arrived(source: Any, result: Any, target: Any) -> Any:
         return _converted(source, result)
     origin = side(source)
     if isinstance(target, Tensor) or side_of(target) is not False:
-        # The program did not name a side, so only what is known counts as crossing.
         destination = side(target) if isinstance(target, Tensor) else side_of(target)
-        if origin is None and sides.is_marked_unknown(source):
-            # It came from a file, which may be the host's as well as a card's.
-            origin = destination is False
         if destination is None and origin is False:
             # torch's own calls only keep its tensors together.
             return _to(source, copy=True) if result is source and not frames.called_by_framework() else result
-        crosses = differ(origin, destination)
+        crosses = differ(origin, destination) or (origin is None and destination is not None and _may_cross(source))
     elif devices.is_host(target):
         destination, crosses = False, origin is not False
     else:
@@ -231,6 +227,11 @@ def arrived(source: Any, result: Any, target: Any) -> Any:
     if result is source:
         return copy_to(source, destination) if crosses else source
     return _converted(source, mark(result, destination))
+
+
+def _may_cross(tensor: Any) -> bool:
+    """Code with a transfer in it can bear a copy, but may not bear sharing. Activations are spared the cost."""
+    return type(tensor) is Tensor and not tensor.requires_grad and not frames.called_by_framework()
 
 
 def _options(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any] | None:

@@ -6,6 +6,7 @@ import pickle
 import unittest
 
 import torch
+import torch.cuda.nccl
 from checks import logged, raises, run_all, shared, since
 from torch import nn
 
@@ -113,6 +114,14 @@ def check_a_device_keeps_its_side_however_it_is_passed_on():
     assert {device: 1}[torch.device("cpu")] == 1 and pickle.loads(pickle.dumps(device)) == torch.device("cpu")
 
 
+def check_a_result_is_copied_to_the_device_of_a_weight():
+    weight, data = on_card(), torch.arange(4.0) / 2
+    for batch in (data[:2].to(weight.device), data[:2].to(weight), data[:2].type_as(weight)):
+        batch.zero_()
+    activation = weight.requires_grad_() * 2
+    assert data[1] == 0.5 and activation.to(weight.device) is activation
+
+
 def check_copies_and_casts_keep_their_side():
     x, host = on_card(), torch.ones(2)
     for convert in (torch.Tensor.clone, torch.Tensor.double, lambda t: t.long(), lambda t: t.expand(2, 2).contiguous()):
@@ -186,6 +195,8 @@ def check_autocast_for_a_tensors_device_is_the_cards():
 def check_version_guards_pass():
     assert torch.version.cuda is not None
     assert torch.backends.cudnn.version() >= 7000
+    on_card()
+    assert len(("CUDA " + torch.version.cuda).split(".")) == 2 and torch.cuda.nccl.version() >= (2, 10)
 
 
 run_all(globals())
