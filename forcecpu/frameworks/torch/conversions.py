@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,18 +10,19 @@ import torch
 import torch.utils.dlpack
 
 from ...patching.patches import Patches
-from . import overrides, sides, usage
+from . import overrides, precision, sides, usage
 
 Method = Callable[..., Any]
 
-_METHODS = "clone contiguous float double half bfloat16 long int short char byte bool".split()
+_METHODS = "clone contiguous float double long int short char byte bool".split()
+_REDUCING = {"half": torch.float16, "bfloat16": torch.bfloat16, "chalf": torch.complex32}
 _CLONE = sides.Tensor.__mro__[1].clone
 
 
 def install(patches: Patches) -> None:
     def keep_sides() -> None:
-        for name in _METHODS:
-            overrides.patch_method(patches, name, _keeping_side)
+        for name in (*_METHODS, *_REDUCING):
+            overrides.patch_method(patches, name, functools.partial(_keeping_side, _REDUCING.get(name)))
         overrides.patch_method(patches, "numpy", _wrap_numpy)
         patches.wrap(torch.utils.dlpack, "from_dlpack", _from_dlpack)
         patches.on_import("torch._subclasses.fake_tensor", show_real_clone)
@@ -32,8 +34,10 @@ def install(patches: Patches) -> None:
     usage.on_first_use(keep_sides)
 
 
-def _keeping_side(original: Method) -> Method:
+def _keeping_side(reduced: torch.dtype | None, original: Method) -> Method:
     def convert(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if reduced is not None:
+            precision.notice(reduced)
         result = original(self, *args, **kwargs)
         if result is not self and type(self) in sides.PLAIN:
             sides.mark(result, sides.side(self))

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from .... import isolation
 from ....patching.patches import Patches
-from .. import overrides, usage
+from .. import usage
 
 REDUCED = frozenset((torch.float16, torch.bfloat16, torch.complex32))
-
-_CONVERSIONS = {"half": torch.float16, "bfloat16": torch.bfloat16, "chalf": torch.complex32}
 
 
 class _Installer:
@@ -59,8 +56,6 @@ def install(patches: Patches) -> None:
         patches.on_undo(_stop)
         installer.once("cuda_only", "install")
         installer.once("unpivoted", "install")
-        for name, dtype in _CONVERSIONS.items():
-            overrides.patch_method(patches, name, _noticing(dtype))
         patches.around(torch._C, "_set_default_dtype", _noticing_argument, rebind=False)
         notice(torch.get_default_dtype())
 
@@ -91,17 +86,6 @@ def _stop() -> None:
 
 def _load(module: str) -> Any:
     return isolation.load(f"{__package__}.{module}")
-
-
-def _noticing(dtype: torch.dtype) -> Callable[[Any], Any]:
-    def make(original: Any) -> Any:
-        def convert(self: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
-            notice(dtype)
-            return original(self, *args, **kwargs)
-
-        return convert
-
-    return make
 
 
 def _noticing_argument(original: Any) -> Any:
