@@ -79,8 +79,9 @@ def test_a_bad_setting_changes_nothing(run):
 def test_a_strict_error_comes_back_from_a_worker(run):
     program = """
         import concurrent.futures, forcecpu, probe
-        with concurrent.futures.ProcessPoolExecutor(1) as pool:
-            error = pool.submit(eval, "__import__('probe').upload()").exception()
-        print(type(error) is forcecpu.GpuAttemptError, error)
+        if __name__ == "__main__":
+            with concurrent.futures.ProcessPoolExecutor(1) as pool:
+                error = pool.submit(eval, "__import__('probe').upload()").exception()
+            print(type(error) is forcecpu.GpuAttemptError, error)
     """
     assert run(program, options=["--mode", "strict"]).stdout.startswith("True Tensor.cuda asked for cuda:0")

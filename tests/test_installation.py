@@ -97,7 +97,7 @@ def test_install_use_and_uninstall(run, depot, installer, source):
 
 def test_the_archives_hold_what_start_up_needs(depot):
     wheel = set(zipfile.ZipFile(next(depot.glob("*.whl"))).namelist())
-    assert {"forcecpu.pth", "forcecpu.start", "_forcecpu_gate/__init__.py"} <= wheel
+    assert {"forcecpu.pth", "_forcecpu_gate.start", "_forcecpu_gate/__init__.py"} <= wheel
     assert {"forcecpu/py.typed", "forcecpu/_startup/bootstrap/sitecustomize.py"} <= wheel
     with tarfile.open(next(depot.glob("*.tar.gz"))) as sdist:
         assert any(name.endswith("/LICENSE") for name in sdist.getnames())

@@ -91,6 +91,15 @@ def install(patches: Patches, settings: Settings) -> None:
 
         return write
 
+    def clearing(original: Callable[[], None]) -> Callable[[], None]:
+        def clear() -> None:
+            if not live:
+                return original()
+            for name in list(os.environ):
+                os.unsetenv(name)
+
+        return clear
+
     def defaulting(original: Callable[[str, str], str]) -> Callable[[str, str], str]:
         def setdefault(key: str, value: str) -> str:
             # Our placeholder is not a value that the script has to defer to.
@@ -123,6 +132,8 @@ def install(patches: Patches, settings: Settings) -> None:
     patches.on_undo(live.clear)
     patches.around(os, "putenv", pinning)
     patches.around(os, "unsetenv", pinning)
+    # From Python 3.15, `os.environ.clear()` goes round `unsetenv`.
+    patches.around(os, "_clearenv", clearing, optional=True)
     patches.around(os.environ, "setdefault", defaulting)
     for function, position in _ENV_POSITIONS.items():
         patches.around(os, function, passing_on(position), optional=True)

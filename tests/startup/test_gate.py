@@ -69,7 +69,7 @@ def test_the_start_file_names_the_gate(run):
     program = f"""
         import os, pkgutil
         os.environ["FORCECPU"] = "audit"
-        pkgutil.resolve_name({(STARTUP / "forcecpu.start").read_text().strip()!r})()
+        pkgutil.resolve_name({(STARTUP / "_forcecpu_gate.start").read_text().strip()!r})()
         {MODE}
     """
     assert run.bare(program).ok().stdout == "audit\n"
