@@ -36,6 +36,10 @@ _DEFORM_CONV = _in(
 _DEFORM_POOL: dict[str, str | None] = dict.fromkeys(("deform_psroi_pooling_forward", "deform_psroi_pooling_backward"))
 
 
+def _both_ways(target: str) -> Family:
+    return Family({way: f"{target}_{way}" for way in ("forward", "backward")})
+
+
 def _with_cuda_names(kernels: dict[str, str | None]) -> dict[str, str | None]:
     def older_name(name: str) -> str:
         return f"{name}_cuda" if name.startswith("deform_conv") else "_cuda_".join(name.rsplit("_", 1))
@@ -69,15 +73,36 @@ FLASH_ATTN = Family(
         },
     }
 )
+DCN_V2 = Family(
+    {
+        **_in("dcn_v2", "dcn_v2_forward", "dcn_v2_backward"),
+        **dict.fromkeys(("dcn_v2_psroi_pooling_forward", "dcn_v2_psroi_pooling_backward")),
+    },
+    checks_device=True,
+)
+DEFORM_ATTENTION = Family(
+    _in("deform_attention", "ms_deform_attn_forward", "ms_deform_attn_backward"), checks_device=True
+)
+FUSED_ACT = Family(_in("stylegan", "fused_bias_act"))
+UPFIRDN = Family(_in("stylegan", "upfirdn2d"))
 UNKNOWN = Family({})
 
 GENERIC_NAME = "_C"
+# DCNv2's name for its extension, and that of many others.
+DCN_V2_NAME = "_ext"
 # Projects keep these under any package of their own.
 BY_LAST_NAME = {
     "deform_conv_cuda": DEFORM_CONV,
     "deform_conv_ext": DEFORM_CONV,
     "deform_pool_cuda": DEFORM_POOL,
     "deform_pool_ext": DEFORM_POOL,
+    "MultiScaleDeformableAttention": DEFORM_ATTENTION,
+    "fused_act_ext": FUSED_ACT,
+    "upfirdn2d_ext": UPFIRDN,
+    "correlation_cuda": _both_ways("flownet:correlation"),
+    "resample2d_cuda": _both_ways("flownet:resample"),
+    "channelnorm_cuda": _both_ways("flownet:channel_norm"),
+    "alt_cuda_corr": _both_ways("raft:correlation"),
 }
 FLASH_MODULES = {
     "flash_attn": FLASH_ATTN,
@@ -107,4 +132,6 @@ def may_have_stand_in(module: str) -> bool:
     last = module.rpartition(".")[2]
     if last == GENERIC_NAME and module.partition(".")[0] not in ("torch", "functorch", "torchvision", "paddle"):
         return True
-    return last in BY_LAST_NAME or module in FLASH_MODULES or bool(registered and registered_for(module))
+    if last == DCN_V2_NAME or last in BY_LAST_NAME or module in FLASH_MODULES:
+        return True
+    return bool(registered and registered_for(module))

@@ -55,7 +55,7 @@ class _Reader:
             seen.add(state)
             step = self.steps[index]
             following = self._following(index)
-            if step.opname in _RAISES:
+            if step.opname in _RAISES or self._is_doomed_import(index):
                 following = self._raised_at(index)
             elif step.opname == "POP_EXCEPT" and self.steps[index + 1].opname != "RERAISE":
                 return Handler(True, broad, sets)
@@ -77,6 +77,14 @@ class _Reader:
                 sets = sets or (self.steps[index - 1].opname.startswith(("LOAD", "CALL", "IMPORT", "BUILD")))
             waiting += [(other, broad, sets) for other in following]
         return Handler(False) if exits else None
+
+    def _is_doomed_import(self, index: int) -> bool:
+        """A handler may try the same import again as a relative one, which fails outside a package."""
+        if self.steps[index].opname != "IMPORT_NAME":
+            return False
+        level = [step for step in self.steps[:index] if step.opname != "EXTENDED_ARG"][-2].argval
+        namespace = self.frame.f_globals
+        return bool(level) and not (namespace.get("__package__") or getattr(namespace.get("__spec__"), "parent", None))
 
     def _index(self, offset: int) -> int:
         return bisect.bisect_right(self.offsets, offset) - 1

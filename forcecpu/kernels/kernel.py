@@ -60,8 +60,14 @@ class Kernel:
             return own(*args, **kwargs)
         if inspect.isfunction(original):
             args, kwargs = _by_name(original, args, kwargs)
-        with policy.already_counted():
-            result = self._stand_in()(*args, **kwargs)
+        try:
+            with policy.already_counted():
+                result = self._stand_in()(*args, **kwargs)
+        except TypeError as error:
+            # Compiled kernels of one name differ between projects.
+            if self._is_python() or _accepts(self._stand_in(), args, kwargs):
+                raise
+            raise self._unsupported("Its arguments are not those of the stand-in that has its name.") from error
         self._refused = True
         return result
 
@@ -82,15 +88,29 @@ class Kernel:
 
     def _stand_in(self) -> Callable[..., Any]:
         if self._target is None:
-            raise errors.unsupported(
-                f"The CUDA kernel {self._api}",
-                "It has no stand-in. Write it with torch operators, and register it before the call: "
-                f'forcecpu.register_kernel("{self._api}", your_function)',
-            )
+            raise self._unsupported("It has no stand-in.")
         if self._built_in is None:
             file, function = self._target.split(":")
             self._built_in = getattr(load_ops(file), function)
         return self._built_in
+
+    def _is_python(self) -> bool:
+        return self.__module__ in catalogue.FLASH_MODULES
+
+    def _unsupported(self, reason: str) -> Exception:
+        return errors.unsupported(
+            f"The CUDA kernel {self._api}",
+            f"{reason} Write it with torch operators, and register it before the call: "
+            f'forcecpu.register_kernel("{self._api}", your_function)',
+        )
+
+
+def _accepts(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    try:
+        inspect.signature(function).bind(*args, **kwargs)
+    except TypeError:
+        return False
+    return True
 
 
 def _is_on_card(value: object) -> bool:

@@ -33,6 +33,7 @@ OPTIONAL = {
     "in a function": "def has():\n" + textwrap.indent(guarded("ImportError", "return False"), "    ") + "has()",
     "in a loop": "for _ in range(2):\n" + textwrap.indent(guarded("ImportError", "continue"), "    "),
     "of a wrapper module": guarded("Exception", body="import wrapper"),
+    "with another import": guarded("ImportError", "from json import loads"),
     "of a loader": LOADER + guarded("ImportError", body="load()"),
     "of a loader, broadly": LOADER + guarded("Exception", "found = None", "load()"),
 }
@@ -45,6 +46,7 @@ NEEDED = {
     "asserts": guarded("ImportError", "assert False, 'compile it'"),
     "exits": "import sys\n" + guarded("ImportError", "print(end='')\nsys.exit(1)"),
     "in the handler": guarded("ImportError", NEED, "import absent"),
+    "again as a relative import": guarded("", "from . import deform_conv_cuda"),
     "in the else": guarded("ImportError", body="import sys") + f"else:\n    {NEED}",
     "after the try": guarded("ImportError", body="import absent") + NEED,
     "in a with": f"with open(__file__):\n    {NEED}",

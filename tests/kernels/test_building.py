@@ -28,6 +28,9 @@ PROGRAM = """
     known = load("anything", ["vision.cpp", "nms.cu"])
     assert known.nms(torch.ones(2, 4), torch.tensor([0.0, 1.0]), 0.5).tolist() == [1]
 
+    activation = load("fused", ["fused_bias_act.cpp", "fused_bias_act_kernel.cu"]).fused_bias_act
+    assert activation(torch.tensor([-1.0]), torch.empty(0), torch.empty(0), 3, 0, 0.5, 4).item() == -2
+
     for kind in (Exception, RuntimeError, OSError, ImportError):
         try:
             load("optional", "optional.cu")
@@ -67,6 +70,7 @@ PLUGINS = """
 
 def test_cuda_sources_are_not_built_and_stop_only_their_callers(run):
     run.write("fused.cpp", 'PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("bias_act", &bias_act, "doc"); }')
+    run.write("fused_bias_act.cpp", 'm.def("fused_bias_act", &f);')
     run.write("wkv.cpp", 'TORCH_LIBRARY(wkv, m) { m.def("forward", forward); }')
     exported = ("nms", "roi_align_forward", "roi_align_backward", "roi_pool_forward", "roi_pool_backward")
     run.write("vision.cpp", "".join(f'm.def("{name}", &f);' for name in exported))

@@ -100,13 +100,17 @@ def test_probes_find_nothing(run):
         ({}, "from fork._C import ps_roi_align_forward as f\nprint(f)", "fork._C.ps_roi_align_forward"),
         ({"fork/csrc/vision.cpp": MASKRCNN_SOURCE}, "from fork import _C\nprint(_C.ml_nms)", "fork._C.ml_nms"),
         ({"fork/layers.py": "_C.roi_pool_forward"}, "from fork import _C\nprint(_C.nms)", "fork._C.nms"),
+        ({}, "import _ext as backend\nprint(backend.dcn_v2_forward)", "_ext.dcn_v2_forward"),
+        ({}, "import _ext\n_ext.nms", None),
+        ({}, "from fork import _ext\n_ext.ms_deform_attn_forward", None),
+        ({}, "import xformers.ops", None),
         ({}, "from fork import _C", None),
         ({}, "from fork import _C\n_C.nms", None),
         ({}, "from model import _C\n_C.rasterize", None),
         ({"fork/ext.cpp": 'm.def("roi_align_forward", &f);'}, "from fork import _C\n_C.roi_align_forward", None),
         ({}, "import _C\n_C.roi_align_forward", None),
         ({}, "import absent.deform_conv_cuda", None),
-        ({}, "import correlation_cuda", None),
+        ({}, "import splat_cuda", None),
         ({}, "from fork import flash_attn", None),
     ],
 )
@@ -131,12 +135,12 @@ def test_an_unknown_kernel_fails_only_when_called_and_can_be_registered(run):
             print(error)
         forcecpu.register_kernel("deform_pool_cuda.shift", lambda x: x + 1)
 
-        @forcecpu.register_kernel("correlation_cuda.forward")
-        def correlate(a, b):
+        @forcecpu.register_kernel("splat_cuda.forward")
+        def splat(a, b):
             return a * b
 
-        import correlation_cuda
-        print(kernel(1), correlation_cuda.forward(2, b=3), correlate(1, 1))
+        import splat_cuda
+        print(kernel(1), splat_cuda.forward(2, b=3), splat(1, 1))
     """
     outcome = run(program).ok()
     message, results = outcome.stdout.splitlines()
@@ -146,7 +150,7 @@ def test_an_unknown_kernel_fails_only_when_called_and_can_be_registered(run):
     assert [(record["api"], record["line"]) for record in outcome.of_kind("kernel")] == [
         ("deform_pool_cuda.shift", 5),
         ("deform_pool_cuda.shift", 15),
-        ("correlation_cuda.forward", 15),
+        ("splat_cuda.forward", 15),
     ]
 
 

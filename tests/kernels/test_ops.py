@@ -20,7 +20,7 @@ NAMES = [
 def outcome(tmp_path_factory, fake_gpu_lib):
     run = Runner(tmp_path_factory.mktemp("checks"), fake_gpu_lib)
     # Empty packages: the extensions that belong in them were never compiled.
-    for package in ("dcn", "model", "psroialign/PSROIAlign/model"):
+    for package in ("dcn", "model", "ops", "psroialign/PSROIAlign/model"):
         run.write(f"{package}/__init__.py", "")
     return run(CHECKS / "main.py", *NAMES, venv="torch-gpu", card=True, env={"PYTHONPATH": run.folder}).ok()
 

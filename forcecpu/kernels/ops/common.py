@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -25,6 +25,13 @@ def native(kernel: Callable[..., Any]) -> Callable[..., Any]:
 def widened(tensor: Tensor) -> Tensor:
     """Half precision is slow on a CPU, and too coarse for coordinates."""
     return tensor if tensor.dtype == torch.float64 else tensor.float()
+
+
+def gradients(function: Callable[..., Tensor], inputs: Iterable[Tensor], grad: Tensor) -> tuple[Tensor, ...]:
+    """A backward kernel made from its forward. The results are as wide as the arithmetic."""
+    leaves = [widened(tensor).detach().requires_grad_() for tensor in inputs]
+    with torch.enable_grad():
+        return torch.autograd.grad(function(*leaves), leaves, widened(grad))
 
 
 def require(condition: bool, message: str) -> None:

@@ -1,3 +1,4 @@
+import _ext
 import torch
 from dcn import deform_conv_cuda, deform_pool_cuda
 from tools import close, raises, randn, strided, with_gradients
@@ -103,7 +104,8 @@ def check_autocast_does_not_reach_inside():
     output, grad, _ = layer.expected(False)
     for device in ("cuda", "cpu"):
         with torch.autocast(device):
-            close(layer.actual(False, grad, torch.Tensor.float)[0], output.float(), atol=1e-4, rtol=1e-4)
+            actual = layer.actual(False, grad, lambda tensor, device=device: tensor.to(device, torch.float32))
+            close(actual[0], output.float(), atol=1e-4, rtol=1e-4)
 
 
 def check_an_empty_batch():
@@ -122,6 +124,14 @@ def check_an_image_without_a_batch_and_accumulated_weight_gradient():
         x, offset, grad[0], total, SPARE, SPARE, *layer.width_first, 0.5, 1
     )
     close((output, total), (expected[0], 1 + 0.5 * grads[2]))
+
+
+def check_dcn_v2_returns_its_results():
+    layer = Layer(groups=1)
+    output, grad, (of_x, of_offset, of_weight, of_bias, of_mask) = layer.expected(True)
+    tensors, settings = (layer.x, layer.weight, layer.bias, layer.offset, layer.mask), (*layer.height_first[:8], 3)
+    close(_ext.dcn_v2_forward(*tensors, *settings), output)
+    close(_ext.dcn_v2_backward(*tensors, grad, *settings), [of_x, of_offset, of_mask, of_weight, of_bias])
 
 
 def check_bad_shapes_are_refused():
