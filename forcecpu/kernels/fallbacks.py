@@ -15,7 +15,7 @@ _ONLY_COLLECTS = {("transformers.dynamic_module_utils", "check_imports")}
 
 def requester() -> FrameType:
     """The frame that asked for the import or the build in progress."""
-    return next(_program_frames(), None) or frames.caller()
+    return next(program_frames(), None) or frames.caller()
 
 
 def is_expected(error: type[Exception]) -> bool:
@@ -23,7 +23,7 @@ def is_expected(error: type[Exception]) -> bool:
     first = requester()
     # Near frames hold the request itself, or the import of the module that makes it.
     near = True
-    for frame in _program_frames():
+    for frame in program_frames():
         only_collects = (frame.f_globals.get("__name__"), frame.f_code.co_name) in _ONLY_COLLECTS
         handler = None if only_collects else handlers.catching(frame, error)
         if handler is not None and not handler.carries_on:
@@ -38,6 +38,14 @@ def is_import_machinery(frame: FrameType | None) -> bool:
     return frame is not None and frame.f_code.co_filename.startswith("<frozen importlib._bootstrap")
 
 
+def program_frames() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        if frames.owner(frame) not in (frames.OURS, frames.STANDARD):
+            yield frame
+        frame = frame.f_back
+
+
 def _is_fallback(handler: handlers.Handler, frame: FrameType, first: FrameType) -> bool:
     """A distant handler may belong to a test runner or a notebook, or be the script's own last resort."""
     if frames.owner(frame) != frames.USER and _package(frame) != _package(first):
@@ -48,11 +56,3 @@ def _is_fallback(handler: handlers.Handler, frame: FrameType, first: FrameType) 
 
 def _package(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__")).partition(".")[0]
-
-
-def _program_frames() -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe()
-    while frame is not None:
-        if frames.owner(frame) not in (frames.OURS, frames.STANDARD):
-            yield frame
-        frame = frame.f_back

@@ -10,7 +10,7 @@ from types import FrameType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ..accounting import policy
-from . import catalogue, fallbacks, modules, recognition
+from . import catalogue, fallbacks, modules, recognition, unbound
 from .catalogue import Family
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def find_spec(patches: Patches, name: str, path: Sequence[str] | None, target: A
         return spec
     # `from package import missing` raises the plain ImportError.
     is_from = any(frame.f_code.co_name == "_handle_fromlist" for frame in _machinery())
-    family = _needed_family(name, path, ImportError if is_from else ModuleNotFoundError)
+    family = _needed_family(patches, name, path, ImportError if is_from else ModuleNotFoundError)
     if family is None:
         return spec
     stand_in = ModuleSpec(name, _StandInLoader(patches, family), origin="forcecpu stand-in")  # type: ignore[arg-type]
@@ -86,20 +86,31 @@ class _AdaptingLoader:
             self._instead.exec_module(module)
 
     def _replace_or_raise(self, error: Exception) -> None:
-        family = _needed_family(self._spec.name, self._path, type(error))
+        family = _needed_family(self._patches, self._spec.name, self._path, type(error))
         if family is None:
             raise error
         self._instead = _StandInLoader(self._patches, family)
 
 
-def _needed_family(name: str, path: Sequence[str] | None, error: type[Exception]) -> Family | None:
+def _needed_family(patches: Patches, name: str, path: Sequence[str] | None, error: type[Exception]) -> Family | None:
     """What to serve for a module that cannot be had, or None if the import has to fail."""
     if not policy.redirecting:
         return None
     is_part_of_stand_in = modules.is_stand_in(sys.modules.get(name.rpartition(".")[0]))
-    if not is_part_of_stand_in and (_is_probing_a_submodule() or fallbacks.is_expected(error)):
+    if not is_part_of_stand_in and _is_probing_a_submodule():
         return None
-    family = recognition.of_missing(name, path or (), fallbacks.requester().f_code)
+    importer = fallbacks.requester()
+    if is_part_of_stand_in or not fallbacks.is_expected(error):
+        return _family(name, path, importer)
+    # flash_attn's stand-in is a tree of modules, which works only from sys.modules.
+    stranded = None if name in catalogue.FLASH_MODULES else unbound.stranded_name(importer, name)
+    if stranded is not None and (family := _family(name, path, importer)) is not None:
+        unbound.bind(patches, importer, stranded, name, family)
+    return None
+
+
+def _family(name: str, path: Sequence[str] | None, importer: FrameType) -> Family | None:
+    family = recognition.of_missing(name, path or (), importer.f_code)
     return family or (catalogue.UNKNOWN if catalogue.registered_for(name) else None)
 
 
