@@ -114,6 +114,11 @@ FLASH_MODULES = {
     "flash_attn.ops.triton": Family({}),
     "flash_attn.ops.triton.rotary": Family(_in("flash.rotary", "apply_rotary")),
 }
+# These install without a GPU, so a missing one is never served.
+INSTALLED_ONLY = {
+    "xformers.ops.fmha": Family(_in("xformers", "memory_efficient_attention", "memory_efficient_attention_forward")),
+    "xformers.ops.indexing": Family(_in("xformers", "scaled_index_add", "index_select_cat")),
+}
 
 registered: dict[str, dict[str, Callable[..., Any]]] = {}
 """The user's stand-ins, by module and function."""
@@ -132,6 +137,6 @@ def may_have_stand_in(module: str) -> bool:
     last = module.rpartition(".")[2]
     if last == GENERIC_NAME and module.partition(".")[0] not in ("torch", "functorch", "torchvision", "paddle"):
         return True
-    if last == DCN_V2_NAME or last in BY_LAST_NAME or module in FLASH_MODULES:
+    if last == DCN_V2_NAME or last in BY_LAST_NAME or module in FLASH_MODULES or module in INSTALLED_ONLY:
         return True
     return bool(registered and registered_for(module))

@@ -95,7 +95,7 @@ class Kernel:
         return self._built_in
 
     def _is_python(self) -> bool:
-        return self.__module__ in catalogue.FLASH_MODULES
+        return self.__module__ in catalogue.FLASH_MODULES or self.__module__ in catalogue.INSTALLED_ONLY
 
     def _unsupported(self, reason: str) -> Exception:
         return errors.unsupported(

@@ -47,9 +47,11 @@ def fill(module: ModuleType, family: Family, declared: Collection[str] = ()) -> 
 def adapt(patches: Patches, name: str, module: ModuleType) -> None:
     """Routes a loaded extension's known kernels to their stand-ins."""
     namespace = vars(module)
-    family = recognition.by_name(name) or recognition.by_use(name, namespace) or catalogue.UNKNOWN
-    # The real flash_attn is Python that leads straight to its CUDA back end.
-    is_front_end = name in catalogue.FLASH_MODULES and any(back_end in sys.modules for back_end in _FLASH_BACK_ENDS)
+    family = catalogue.INSTALLED_ONLY.get(name) or recognition.by_name(name) or recognition.by_use(name, namespace)
+    family = family or catalogue.UNKNOWN
+    # The real flash_attn and xformers are Python that leads straight to a CUDA back end.
+    is_flash = name in catalogue.FLASH_MODULES and any(back_end in sys.modules for back_end in _FLASH_BACK_ENDS)
+    is_front_end = is_flash or name in catalogue.INSTALLED_ONLY
     for function in _known(name, family):
         original = namespace.get(function)
         if callable(original) and not isinstance(original, Kernel):
@@ -73,6 +75,10 @@ def _fill_flash(module: ModuleType, family: Family) -> None:
         __import__("flash_attn.flash_attn_interface")
         interface = vars(sys.modules["flash_attn.flash_attn_interface"])
         namespace.update({function: interface[function] for function in family.kernels if function in interface})
+    if name == "flash_attn.flash_attn_interface":
+        # xformers takes the back end from here when it is imported.
+        namespace["flash_attn_gpu"] = back_end = ModuleType(_FLASH_BACK_ENDS[0])
+        fill(back_end, catalogue.UNKNOWN)
     for function in _known(name, family):
         namespace.setdefault(function, Kernel(name, function, family.kernels.get(function)))
     if family.helpers is not None:
