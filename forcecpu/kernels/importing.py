@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import FrameType, ModuleType
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # A library that was built for another torch or CUDA raises either.
 _LOAD_FAILURES = (ImportError, OSError)
+_Filler = Callable[[ModuleType, Family], None]
 
 
 def find_spec(patches: Patches, name: str, path: Sequence[str] | None, target: Any) -> ModuleSpec | None:
@@ -32,9 +33,13 @@ def find_spec(patches: Patches, name: str, path: Sequence[str] | None, target: A
     # `from package import missing` raises the plain ImportError.
     is_from = any(frame.f_code.co_name == "_handle_fromlist" for frame in _machinery())
     family = _needed_family(patches, name, path, ImportError if is_from else ModuleNotFoundError)
+    fill: _Filler = modules.fill
+    if family is None and spec is not None and policy.redirecting:
+        family, fill = _family(name, path, fallbacks.requester()), modules.fill_when_needed
     if family is None:
         return spec
-    stand_in = ModuleSpec(name, _StandInLoader(patches, family), origin="forcecpu stand-in")  # type: ignore[arg-type]
+    loader: Any = _StandInLoader(patches, family, fill)
+    stand_in = ModuleSpec(name, loader, origin="forcecpu stand-in")
     stand_in.submodule_search_locations = None if spec is None else spec.submodule_search_locations
     return stand_in
 
@@ -46,16 +51,17 @@ def adapt_loaded(patches: Patches, name: str) -> None:
 
 
 class _StandInLoader:
-    def __init__(self, patches: Patches, family: Family) -> None:
+    def __init__(self, patches: Patches, family: Family, fill: _Filler = modules.fill) -> None:
         self._patches = patches
         self._family = family
+        self._fill = fill
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
         self._patches.on_undo(lambda: _forget(module))
-        modules.fill(module, self._family)
+        self._fill(module, self._family)
 
 
 class _AdaptingLoader:
@@ -117,7 +123,8 @@ def _family(name: str, path: Sequence[str] | None, importer: FrameType) -> Famil
 def _is_bare_folder(spec: ModuleSpec) -> bool:
     """A folder of sources that has the extension's name imports as an empty namespace package."""
     folders = spec.submodule_search_locations or ()
-    return spec.origin is None and bool(folders) and not any(any(Path(f).glob("*.py")) for f in folders)
+    scripts = (file.name for folder in folders for file in Path(folder).glob("*.py"))
+    return spec.origin is None and bool(folders) and all(script == "setup.py" for script in scripts)
 
 
 def _is_importing() -> bool:

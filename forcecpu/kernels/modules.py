@@ -9,7 +9,7 @@ from collections.abc import Collection
 from types import FrameType, ModuleType
 from typing import TYPE_CHECKING
 
-from . import catalogue, recognition
+from . import catalogue, fallbacks, recognition
 from .catalogue import Family
 from .kernel import Kernel, load_ops
 
@@ -42,6 +42,20 @@ def fill(module: ModuleType, family: Family, declared: Collection[str] = ()) -> 
     for function in declared or _known(name, family):
         namespace[function] = Kernel(name, function, family.kernels.get(function))
     namespace["__getattr__"] = unknown_kernel
+
+
+def fill_when_needed(module: ModuleType, family: Family) -> None:
+    """Leaves the module empty until a kernel is wanted by code that could not go on without it."""
+
+    def on_first_use(attribute: str) -> Kernel:
+        asker = sys._getframe(1)
+        error = ImportError if dis.opname[asker.f_code.co_code[asker.f_lasti]] == "IMPORT_FROM" else AttributeError
+        if attribute not in _known(module.__name__, family) or _is_probing(asker) or fallbacks.is_expected(error):
+            raise AttributeError(f"module {module.__name__!r} has no attribute {attribute!r}")
+        fill(module, family)
+        return getattr(module, attribute)
+
+    vars(module)["__getattr__"] = on_first_use
 
 
 def adapt(patches: Patches, name: str, module: ModuleType) -> None:

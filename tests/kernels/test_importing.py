@@ -80,6 +80,26 @@ def test_a_folder_of_sources_with_the_extensions_name_does_not_hide_it(run):
     assert "stand-in" in run("from deform_conv_cuda import deform_conv_forward_cuda as f\nprint(f)").ok().stdout
 
 
+def test_a_folder_of_sources_stays_empty_until_a_kernel_is_needed(run):
+    run.write("alt_cuda_corr/setup.py", "")
+    program = """
+        try:
+            import alt_cuda_corr
+        except ImportError:
+            pass
+        try:
+            from alt_cuda_corr import forward
+        except ImportError:
+            print("fell back", hasattr(alt_cuda_corr, "forward"))
+        try:
+            alt_cuda_corr.forward
+        except AttributeError:
+            print("fell back")
+        print(alt_cuda_corr.forward)
+    """
+    assert run(program).ok().stdout == "fell back False\nfell back\n<forcecpu stand-in for alt_cuda_corr.forward>\n"
+
+
 def test_probes_find_nothing(run):
     program = """
         import importlib.util, sys
