@@ -10,7 +10,7 @@ from ...patching.patches import Patches
 # `operators` comes last, because its wrapper has to go round everybody else's.
 _SUBJECTS = (
     "factories transfers static loaders inference queries streams graphs runtime amp attention fused batch_norm jit"
-    " distributed collectives half_gradients launch operators"
+    " sparse classes accuracy master_gradients distributed collectives half_gradients launch operators"
 ).split()
 
 

@@ -44,6 +44,16 @@ _KERNELS = {
     "__rmatmul__": "matmul",
     "__pow__": "pow",
 }
+# The card has no half kernel for these, so autocast gives them float32 whatever its lists say.
+_FLOAT32_ONLY = frozenset(
+    """affine_channel affine_grid amax amin as_complex auc bilinear bincount box_clip box_coder cholesky cholesky_solve
+    complex crop cummax cummin deformable_conv depthwise_conv2d_transpose diag_embed distribute_fpn_proposals eigh
+    eigvalsh fft_r2c fold frobenius_norm generate_proposals grid_sample histogram i0 i0e i1 i1e inverse kldiv_loss
+    log_loss lstsq lu matrix_nms matrix_power matrix_rank multiclass_nms3 multiplex nextafter nll_loss nms polygamma
+    prior_box psroi_pool qr renorm rnn roi_align roi_pool sigmoid_cross_entropy_with_logits slogdet solve
+    spectral_norm stft svd triangular_solve unpool unpool3d viterbi_decode warpctc warprnnt yolo_box
+    yolo_loss""".split()
+)
 _UNTOUCHED = half.VIEWS | operators.FACTORIES
 
 
@@ -83,6 +93,10 @@ def install(patches: Patches) -> None:
         patches.around(_auto_cast, name, lambda original: lambda: policy.redirecting or original())
     patches.wrap(_auto_cast, "amp_guard", _guarding)
     patches.around(paddle.amp.AmpScaler, "_update", _with_scalar_scale)
+    patches.wrap(paddle.hapi.model.DynamicGraphAdapter, "prepare", _preparing, optional=True)
+    patches.wrap(_auto_cast, "amp_initialize", _casting_weights, optional=True)
+    for name in ("cast_model_to_fp16", "cast_parameters_to_fp16"):
+        patches.around(paddle.static.amp.decorator, name, _leaving_in_float32, optional=True, rebind=False)
 
 
 def _substituting(original: Function) -> Function:
@@ -100,9 +114,38 @@ def _guarding(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[s
     name = default.card()
     if name and (args[0] if args else kwargs.get("enable", True)):
         if report("device", "paddle.amp.auto_cast", name, explicit=False):
+            if not paddle.in_dynamic_mode():
+                # A graph's casts would lead to kernels that do not exist, so it is built in float32.
+                return wrapped(False, *args[1:], **{key: kwargs[key] for key in kwargs if key != "enable"})
             operators.expect_half()
             operators.set_filter(operators.AUTOCAST, _autocast)
     return wrapped(*args, **kwargs)
+
+
+def _casting_weights(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if policy.redirecting and default.card() and not paddle.in_dynamic_mode():
+        return args[0] if args else kwargs["models"]
+    return wrapped(*args, **kwargs)
+
+
+def _leaving_in_float32(original: Function) -> Function:
+    # A static program keeps its loss scaling, and loses only the casts.
+    def cast(*args: Any, **kwargs: Any) -> Any:
+        name = default.card()
+        if name and report("device", "paddle.static.amp.decorate", name, explicit=False):
+            return set()
+        return original(*args, **kwargs)
+
+    return cast
+
+
+def _preparing(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    wrapped(*args, **kwargs)
+    model = instance.model
+    # paddle.Model casts its network only on a GPU build.
+    is_left_out = instance._amp_level == "O2" and model.mode == "train" and not default.CUDA_BUILD
+    if is_left_out and policy.redirecting and default.card():
+        model.network, model._optimizer = paddle.amp.decorate(model.network, model._optimizer, level="O2")
 
 
 def _with_scalar_scale(original: Function) -> Function:
@@ -145,6 +188,8 @@ def _autocast(name: str, operator: Function, args: tuple[Any, ...], kwargs: dict
 
 
 def _precision(kernel: str, floats: list[Any], low: Any) -> Any:
+    if kernel in _FLOAT32_ONLY:
+        return paddle.float32
     if kernel in _tracer.white:
         return low
     if kernel in _tracer.black or _tracer._amp_level == Level.OD:

@@ -12,7 +12,7 @@ from paddle.base import core, framework
 
 from ...accounting import frames, policy, queries
 from ...patching.patches import Patches
-from . import places, sides
+from . import places, sides, usage
 from .places import StandInPlace
 from .reporting import report
 
@@ -47,6 +47,7 @@ def report_allocation(api: str, target: Any, name: str, nbytes: int | None) -> b
 def is_explicit(api: str, target: Any, name: str) -> bool:
     """Whether the program asked for this place. The first use of the build's own choice is reported."""
     global _announced
+    usage.begin()
     if target is _unasked and not _announced:
         _announced = True
         report("default", api, name)
@@ -150,10 +151,12 @@ def _getting(original: Callable[..., Any]) -> Callable[..., Any]:
         frame = frames.caller()
         name = card()
         if frames.owner(frame) == frames.FRAMEWORK:
+            module = frame.f_globals.get("__name__", "")
+            # Recomputation refuses a CPU, and asks only to know whose random state to save.
+            if module.startswith("paddle.distributed.fleet.recompute") and (name or sides.unusual):
+                return places.CARD
             # The guards of paddle.device put the previous device back by its name. The rest choose kernels by it.
-            restores = (
-                frame.f_globals.get("__name__") == "paddle.device" and frame.f_code.co_name != "is_bf16_supported"
-            )
+            restores = module == "paddle.device" and frame.f_code.co_name != "is_bf16_supported"
             return _full_name(name) if name and restores and place() is not _unasked else answer
         if name is not None and place() is not _unasked:
             return _full_name(name)

@@ -8,19 +8,26 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import paddle
 from paddle import _C_ops
 from paddle.base.layer_helper_base import LayerHelperBase
 
 from ...accounting import policy
+from ...accounting.frames import called_by_framework
 from ...patching.patches import Patches
-from . import default, empty, half, operators, places, sides
+from ...patching.rules import scope
+from . import default, empty, half, operators, places, rounding, sides, usage
 from .places import CPUPlace
 from .reporting import report
 from .sides import Tensor
 
 Function = Callable[..., Any]
 FLOAT16, BFLOAT16 = half.HALVES
+
+# The shapes of the card's tensors that were offered through DLPack, by the capsule's id.
+_exported: dict[int, list[int]] = {}
+_MOST_EXPORTS = 4096
 
 
 def install(patches: Patches) -> None:
@@ -31,6 +38,13 @@ def install(patches: Patches) -> None:
     patches.around(paddle.tensor.creation, "_to_tensor_non_static", _watching_uploads)
     patches.around(LayerHelperBase, "create_parameter", _watching_parameters)
     patches.around(paddle.utils.dlpack, "from_dlpack", _watching_imports, optional=True)
+    patches.around(paddle.utils.dlpack, "to_dlpack", _watching_exports, optional=True)
+    usage.defer(patches, "the remaining ways to make a tensor", _watch_the_rest)
+
+
+def _watch_the_rest(patches: Patches) -> None:
+    patches.around(_C_ops, "full_", _watching_fills)
+    patches.around(Tensor, "__init__", _constructing)
 
 
 def settle(tensor: Any, name: str | None) -> None:
@@ -104,6 +118,8 @@ def _watching_casts(original: Function) -> Function:
     def cast(x: Any, dtype: Any, /, **options: Any) -> Any:
         if dtype is FLOAT16 or dtype is BFLOAT16:
             operators.expect_half()
+            if policy.redirecting and sides.on_card(x):
+                return rounding.to_nearest(x, original(x, dtype, **options))
         return original(x, dtype, **options) if options else original(x, dtype)
 
     return cast
@@ -139,6 +155,8 @@ def _watching_parameters(original: Function) -> Function:
         if name is not None and attr is not False:
             if default.report_allocation("paddle.create_parameter", target, name, sides.size_as(shape, dtype)):
                 kwargs.pop("device", None)
+        elif attr is not False and scope.holds(scope.TOLD_CPU):
+            report("allocation", "paddle.create_parameter", "gpu", sides.size_as(shape, dtype), explicit=False)
         if half.is_half(dtype) or (dtype or paddle.get_default_dtype()) in ("float16", "bfloat16", "uint16"):
             operators.expect_half()
         with policy.already_counted():
@@ -158,7 +176,67 @@ def _watching_imports(original: Function) -> Function:
         tensor = original(*args, **kwargs)
         if isinstance(tensor, Tensor) and tensor.place.is_cpu_place():
             sides.borrows_memory = True
-            settle(tensor, None)
+            source = next(iter((*args, *kwargs.values())))
+            if isinstance(source, Tensor):
+                came_from_card = sides.on_card(source)
+            else:
+                came_from_card = _exported.pop(id(source), None) == list(tensor.shape)
+            settle(tensor, places.CARD if came_from_card else None)
         return tensor if name is None else tensor.to(name)
 
     return from_dlpack
+
+
+def _watching_exports(original: Function) -> Function:
+    def to_dlpack(x: Any) -> Any:
+        capsule = original(x)
+        if policy.redirecting and isinstance(x, Tensor) and sides.on_card(x):
+            # A capsule that goes to another framework never comes back to be struck off.
+            if len(_exported) >= _MOST_EXPORTS:
+                del _exported[next(iter(_exported))]
+            _exported[id(capsule)] = list(x.shape)
+        return capsule
+
+    return to_dlpack
+
+
+def _watching_fills(original: Function) -> Function:
+    # An optimiser's state is made empty, and gets its memory here.
+    def full_(tensor: Any, *args: Any) -> Any:
+        is_new = isinstance(tensor, Tensor) and not tensor._is_initialized()
+        result = original(tensor, *args)
+        name = places.name_of(args[-1]) if is_new else None
+        if name is not None:
+            default.report_allocation("paddle.full", args[-1], name, sides.size_of(tensor))
+            settle(tensor, name)
+        return result
+
+    return full_
+
+
+def _constructing(original: Function) -> Function:
+    def construct(tensor: Any, *args: Any, **kwargs: Any) -> None:
+        ours = policy.redirecting and not called_by_framework()
+        target = kwargs.get("place", args[1] if len(args) > 1 else None)
+        name = places.name_of(target) if ours else None
+        if name is not None and "place" in kwargs:
+            kwargs["place"] = CPUPlace()
+        elif name is not None:
+            args = (args[0], CPUPlace(), *args[2:])
+        # Paddle 2.6 takes even an empty dict for keywords.
+        if kwargs:
+            original(tensor, *args, **kwargs)
+        else:
+            original(tensor, *args)
+        if not ours:
+            return
+        if "device" in kwargs:
+            settle(tensor, name or places.name_of(kwargs["device"]))
+        elif name is not None or isinstance(args[0] if args else kwargs.get("value"), np.ndarray):
+            target = default.place() if target is None else target
+            name = places.name_of(target)
+            if name is not None:
+                default.report_allocation("paddle.Tensor", target, name, sides.size_of(tensor))
+            settle(tensor, name)
+
+    return construct

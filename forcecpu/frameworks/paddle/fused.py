@@ -13,7 +13,7 @@ from paddle import _C_ops, _legacy_C_ops
 
 from ...accounting import errors, policy
 from ...patching.patches import Patches
-from . import half
+from . import fused_layers, half
 from .reporting import report
 
 Function = Callable[..., Any]
@@ -100,6 +100,7 @@ _STAND_INS: dict[str, dict[str, Function]] = {
         "fused_linear_activation": _linear_activation,
         "fused_dropout_add": _dropout_add,
         "fused_rotary_position_embedding": _rotary_embedding,
+        **fused_layers.STAND_INS,
     },
     "paddle.incubate": {"softmax_mask_fuse": _masked_softmax, "softmax_mask_fuse_upper_triangle": _causal_softmax},
 }

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 import paddle
 from paddle import _C_ops
 from paddle.base import core
 
-from . import sides
+from . import rounding, sides, usage
 from .sides import Tensor
 
 _DTYPE_CLASSES = (core.DataType, core.VarDesc.VarType)
@@ -31,13 +32,26 @@ _MOVERS = frozenset("concat embedding expand gather gather_nd index_select split
 # Operators that take float32 parameters beside a half input, and whose statistics stay in float32.
 NORMS = frozenset("batch_norm batch_norm_ fused_rms_norm_ext group_norm instance_norm layer_norm rms_norm".split())
 _OPTIMISERS = frozenset(
-    "adadelta_ adagrad_ adam_ adamax_ adamw_ asgd_ lamb_ momentum_ nadam_ radam_ rmsprop_ sgd_".split()
+    """adadelta_ adagrad_ adam_ adamax_ adamw_ asgd_ lamb_ lars_momentum_ merged_adam_ merged_momentum_ momentum_
+    nadam_ radam_ rmsprop_ rprop_ sgd_""".split()
 )
 _UPDATERS = _OPTIMISERS | {"check_finite_and_unscale", "check_finite_and_unscale_"}
 _WRITERS = _UPDATERS | {"_setitem_dygraph"}
 
 # Taken before any patch, so that a conversion is not itself intercepted.
-cast = _C_ops.cast
+_cast = _C_ops.cast
+
+_widening = ContextVar("forcecpu_widening", default=False)
+
+
+def cast(x: Any, dtype: Any) -> Any:
+    result = _cast(x, dtype)
+    return rounding.to_nearest(x, result) if usage.in_use else result
+
+
+def is_widening() -> bool:
+    """Whether the operator now running was given float32 copies of half tensors."""
+    return _widening.get()
 
 
 def is_half(dtype: Any) -> bool:
@@ -49,7 +63,8 @@ def lacks_kernel(error: Exception) -> bool:
 
 
 def holds_half(tensor: Any) -> bool:
-    return tensor.element_size() == 2 and tensor.dtype in HALVES
+    # Paddle 2.6 crashes if asked for the element size of an output that is still to be filled in.
+    return (not tensor._is_initialized() or tensor.element_size() == 2) and tensor.dtype in HALVES
 
 
 def writes_in_place(name: str) -> bool:
@@ -103,12 +118,16 @@ def _in_graph(name: str, operator: Callable[..., Any], args: tuple[Any, ...], kw
     try:
         return operator(*args, **kwargs)
     except TypeError as error:
-        if writes_in_place(name) or "Check data type error" not in str(error):
+        # A norm writes to its statistics alone, and they are in float32 already.
+        if (writes_in_place(name) and name not in NORMS) or "Check data type error" not in str(error):
             raise
         args, kwargs = convert((args, kwargs), widen)
         if not dtypes:
             raise
-    return convert(operator(*args, **kwargs), narrow)
+    result = operator(*args, **kwargs)
+    if name in NORMS and isinstance(result, (tuple, list)):
+        return (narrow(result[0]), *result[1:])
+    return convert(result, narrow)
 
 
 def _needs_gradient(tensors: list[Any]) -> bool:
@@ -126,12 +145,17 @@ def _in_float32(
     wide = {id(tensor): cast(tensor, paddle.float32) for tensor in halves if tensor._is_initialized()}
     if name in _OPTIMISERS:
         # Only the GPU's kernels update the float32 master copy, and it is the one that must not lose small steps.
-        wide.update({id(args[0]): tensor for tensor in tensors if _is_master(tensor, args[0])})
+        masters = {_master_of(tensor): tensor for tensor in tensors}
+        wide.update({id(each): masters[each.name] for each in sides.tensors_in(args[:1]) if each.name in masters})
 
     def widen(value: Any) -> Any:
         return paddle.float32 if is_half(value) else wide.get(id(value), value)
 
-    result = operator(*convert(args, widen), **convert(kwargs, widen))
+    token = _widening.set(True)
+    try:
+        result = operator(*convert(args, widen), **convert(kwargs, widen))
+    finally:
+        _widening.reset(token)
     originals = {id(wide[id(tensor)]): tensor for tensor in halves if id(tensor) in wide}
     written = [value for value in sides.tensors_in((result,)) if id(value) in originals]
     if name in _WRITERS:
@@ -155,9 +179,10 @@ def _in_float32(
     return convert(result, narrow)
 
 
-def _is_master(tensor: Any, parameter: Any) -> bool:
-    suffix = tensor.name.removeprefix(f"{parameter.name}_fp32_master_")
-    return suffix != tensor.name and suffix.isdigit()
+def _master_of(tensor: Any) -> str | None:
+    """The name of the parameter whose master copy this is."""
+    parameter, _, number = tensor.name.rpartition("_fp32_master_")
+    return parameter if parameter and number.isdigit() else None
 
 
 def _result_dtype(name: str, given: tuple[Any, ...], tensors: list[Any], halves: list[Any]) -> Any:

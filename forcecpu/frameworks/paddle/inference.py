@@ -5,15 +5,16 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakKeyDictionary, WeakSet
 
 from paddle import inference
 from paddle.base import core
 
-from ...accounting import policy
+from ...accounting import policy, queries
 from ...patching.patches import Patches
 from ...patching.rules import scope
 from .. import cores
+from . import half_models
 from .predictors import ForgivingPredictor, Pool
 
 Function = Callable[..., Any]
@@ -38,6 +39,7 @@ _SETTINGS = (
 
 _redirected: WeakSet[Any] = WeakSet()
 _threads_chosen: WeakSet[Any] = WeakSet()
+_buffer_sizes: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
 
 
 def install(patches: Patches) -> None:
@@ -48,6 +50,8 @@ def install(patches: Patches) -> None:
     patches.around(Config, "__init__", _copying)
     patches.around(Config, "disable_gpu", _noting(_redirected.discard))
     patches.around(Config, "set_cpu_math_library_num_threads", _noting(_threads_chosen.add))
+    patches.around(Config, "set_model_buffer", _measuring, optional=True)
+    patches.around(Config, "use_gpu", _reading_back)
     patches.around(inference, "create_predictor", _creating)
     patches.around(core, "create_paddle_predictor", _creating_legacy, optional=True)
     _pool_constructor(patches)
@@ -100,6 +104,22 @@ def _noting(note: Callable[[Any], None]) -> Callable[[Function], Function]:
     return make
 
 
+def _measuring(original: Function) -> Function:
+    def set_model_buffer(config: Any, program: Any, program_size: int, weights: Any, weights_size: int) -> None:
+        original(config, program, program_size, weights, weights_size)
+        _buffer_sizes[config] = weights_size
+
+    return set_model_buffer
+
+
+def _reading_back(original: Function) -> Function:
+    def use_gpu(config: Any) -> bool:
+        api = "paddle.inference.Config.use_gpu"
+        return original(config) or (config in _redirected and queries.past_guard("paddle", api, "gpu", False, True))
+
+    return use_gpu
+
+
 def _copying(original: Function) -> Function:
     def construct(config: Any, *args: Any, **kwargs: Any) -> None:
         original(config, *args, **kwargs)
@@ -114,8 +134,12 @@ def _is_redirected(api: str, config: Any) -> bool:
     """Reports the weights of a predictor that was meant for an accelerator."""
     if not isinstance(config, Config) or not (config in _redirected or config.use_gpu() or config.use_xpu()):
         return False
+    return _report_weights(api, config)
+
+
+def _report_weights(api: str, config: Any) -> bool:
     weights = "" if config.model_from_memory() else config.params_file()
-    nbytes = os.path.getsize(weights) if os.path.isfile(weights) else None
+    nbytes = os.path.getsize(weights) if os.path.isfile(weights) else _buffer_sizes.get(config)
     return policy.request("allocation", "paddle", api, "gpu", nbytes, explicit=False)
 
 
@@ -137,16 +161,21 @@ def ported(config: Any, onednn: bool) -> Any:
 
 
 def _forgiving(create: Function, config: Any) -> Any:
-    plain = ported(config, onednn=False)
-    return ForgivingPredictor.create(lambda: create(ported(config, onednn=True)), lambda: create(Config(plain)))
+    quick, plain = ported(config, onednn=True), ported(config, onednn=False)
+    copy = half_models.float32_copy(config)
+    if copy is not None:
+        quick.set_model(*copy.files)
+        plain.set_model(*copy.files)
+    return ForgivingPredictor.create(lambda: create(quick), lambda: create(Config(plain)), copy)
 
 
 def _creating(original: Function) -> Function:
     def create_predictor(*args: Any, **kwargs: Any) -> Any:
-        config = next(iter((*args, *kwargs.values())), None)
+        config: Any = next(iter((*args, *kwargs.values())), None)
         if _is_redirected("paddle.inference.create_predictor", config):
             return _forgiving(original, config)
-        if policy.redirecting and scope.moved_to_cpu() and isinstance(config, Config) and config.mkldnn_enabled():
+        moved = scope.moved_to_cpu() and isinstance(config, Config)
+        if moved and _report_weights("paddle.inference.create_predictor", config) and config.mkldnn_enabled():
             # A library that we told to use the CPU has chosen oneDNN for a model that it would have run on the card.
             plain = ported(config, onednn=False)
             plain.set_cpu_math_library_num_threads(config.cpu_math_library_num_threads())

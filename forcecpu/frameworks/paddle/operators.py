@@ -15,9 +15,8 @@ import paddle
 from paddle import _C_ops, _legacy_C_ops
 
 from ...accounting import policy
-from ...accounting.frames import called_by_framework
 from ...patching.patches import Patches
-from . import default, half, places, sides
+from . import half, places, sides, usage
 from .sides import Tensor, unusual
 
 Operator = Callable[..., Any]
@@ -43,6 +42,8 @@ def engage() -> None:
     global _patches
     patches, _patches = _patches, None
     if patches is not None:
+        # These wrappers have to go round the deferred ones too.
+        usage.install_deferred()
         # A group of its own, because one group never wraps a name twice.
         outer = Patches(patches.name)
         patches.on_undo(outer.undo)
@@ -95,11 +96,11 @@ def _intercept(patches: Patches) -> None:
         is_arithmetic = name.startswith("__") and isinstance(value, MethodDescriptorType)
         if is_arithmetic or name in _METHODS:
             patches.around(Tensor, name, _interceptor(name))
-    # A static value's "@" holds on to the operator that it found at import.
-    patches.around(paddle.pir.Value, "__matmul__", _interceptor("__matmul__"), optional=True)
+    # A static value's arithmetic holds on to the operators that it found at import.
+    for name in ("__add__", "__sub__", "__mul__", "__truediv__", "__matmul__"):
+        patches.around(paddle.pir.Value, name, _interceptor(name), optional=True)
     patches.around(paddle.base.core.eager, "_run_custom_op", _interceptor("custom operator"), optional=True)
     patches.around(paddle.base.dygraph.tracer.Tracer, "trace_op", _tracing, optional=True)
-    patches.around(Tensor, "__init__", _constructing)
     for owner in (Tensor, paddle.base.framework.EagerParamBase):
         patches.around(owner, "__deepcopy__", _keeping_side)
     for owner, name in ((Tensor, "_grad_ivar"), (paddle.base.core.eager, "run_partial_grad")):
@@ -160,26 +161,3 @@ def _place_property(original: Any) -> property:
         return places.PlaceOfUnusualTensor() if id(tensor) in unusual else original.__get__(tensor)
 
     return property(place, doc=original.__doc__)
-
-
-def _constructing(original: Operator) -> Operator:
-    def construct(tensor: Any, *args: Any, **kwargs: Any) -> None:
-        target = kwargs.get("place", args[1] if len(args) > 1 else None)
-        name = places.name_of(target) if policy.redirecting else None
-        if name is not None and called_by_framework():
-            name = None
-        if name is not None and "place" in kwargs:
-            kwargs["place"] = places.CPUPlace()
-        elif name is not None:
-            args = (args[0], places.CPUPlace(), *args[2:])
-        # Paddle 2.6 takes even an empty dict for keywords.
-        if kwargs:
-            original(tensor, *args, **kwargs)
-        else:
-            original(tensor, *args)
-        if name is not None:
-            default.report_allocation("paddle.Tensor", target, name, sides.size_of(tensor))
-        if policy.redirecting and (name is not None or "device" in kwargs):
-            sides.put(tensor, places.is_card(name or places.name_of(kwargs["device"])))
-
-    return construct

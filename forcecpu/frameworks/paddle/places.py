@@ -54,6 +54,9 @@ class StandInPlace(core.CPUPlace):
         frame = sys._getframe(1)
         if "pin_memory" in frame.f_code.co_varnames and called_by_framework() and frame.f_locals.get("pin_memory"):
             return core.CUDAPinnedPlace if is_pinned(self.name) else core.CUDAPlace
+        # paddle.Model gathers the ranks' predictions only on a card.
+        if frame.f_code.co_name == "predict_batch" and frame.f_globals.get("__name__") == "paddle.hapi.model":
+            return core.CUDAPlace
         return StandInPlace
 
 

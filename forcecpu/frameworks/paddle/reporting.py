@@ -37,8 +37,14 @@ def _says_something(frame: FrameType) -> bool:
 
 
 def _class_of(frame: FrameType) -> type | None:
-    is_method = frame.f_code.co_varnames[:1] == ("self",)
-    return type(frame.f_locals.get("self")) if is_method else None
+    code = frame.f_code
+    if code.co_varnames[:1] != ("self",):
+        return None
+    if "locals" not in code.co_names:
+        return type(frame.f_locals.get("self"))
+    # Reading f_locals would refill the dict that locals() gave, in which transformer layers keep their settings.
+    classes = (value for value in list(frame.f_globals.values()) if isinstance(value, type))
+    return next((cls for cls in classes if getattr(vars(cls).get(code.co_name), "__code__", 0) is code), None)
 
 
 @lru_cache(maxsize=4096)

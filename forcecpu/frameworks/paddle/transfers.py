@@ -10,7 +10,7 @@ import paddle
 from ...accounting import frames, policy
 from ...accounting.frames import called_by_framework
 from ...patching.patches import Patches
-from . import default, factories, places, sides
+from . import default, factories, places, sides, sparse
 from .places import CPUPlace, StandInPlace
 from .reporting import report
 from .sides import Tensor
@@ -37,7 +37,7 @@ def install(patches: Patches) -> None:
 
 def copy_of(tensor: Any, card: bool) -> Any:
     """What a real transfer gives: a tensor with the same flags, and no gradient's way back to the source."""
-    result = _copy_to(tensor, CPUPlace(), True)
+    result = sparse.copy_of(tensor) if tensor.is_sparse() else _copy_to(tensor, CPUPlace(), True)
     result.stop_gradient = tensor.stop_gradient
     result.persistable = tensor.persistable
     factories.settle(result, places.CARD if card else None)

@@ -38,6 +38,7 @@ class Guard:
         self._arguments: dict[tuple[str, ...], Argument] = {}
         self._parameters: Parameters | None = None
         self._framework: str | None = None
+        self.on_result: Callable[[Any], object] | None = None
 
     def add(self, rule: Rule, framework: str | None) -> None:
         if rule not in self._rules:
@@ -72,12 +73,16 @@ class Guard:
                 if says in reading.argument.when:
                     _rewrite(call, reading, name)
         weighs = moved and loads and not handed_down
-        with scope.constructor(name, {scope.DECIDED: asker is not None, scope.MOVED: moved, scope.WEIGHED: weighs}):
+        told_cpu = moved and asker is not None and asker.argument.says(call.read(asker.path)) == CPU
+        facts = {scope.DECIDED: asker is not None, scope.MOVED: moved, scope.TOLD_CPU: told_cpu, scope.WEIGHED: weighs}
+        with scope.constructor(name, facts):
             if policy.redirecting and isinstance(first, Replacement):
                 return first.instead(wrapped, instance, call.args, call.kwargs)
             result = wrapped(*call.args, **call.kwargs)
             if weighs:
                 _count_weights(result, framework, name, asked)
+            if self.on_result is not None:
+                self.on_result(result)
             return result
 
     def _verdict(self, readings: list[Reading]) -> tuple[str | None, Reading | None]:

@@ -10,6 +10,7 @@ from ...accounting import policy
 
 DECIDED = "one of them has an argument that chose the device"
 MOVED = "one of them was meant for the GPU"
+TOLD_CPU = "one of them was meant for the GPU, and was told the CPU instead"
 WEIGHED = "one of them will log the weights that it returns"
 
 _facts: ContextVar[frozenset[str]] = ContextVar("forcecpu_constructors", default=frozenset())

@@ -10,7 +10,7 @@ import pytest
 from tests.support import Runner
 
 CHECKS = Path(__file__).parent / "checks"
-MODULES = ("devices", "transfers", "precision", "runtime", "kernels", "predictors")
+MODULES = ("devices", "transfers", "precision", "runtime", "kernels", "predictors", "accuracy", "training")
 CPU, GPU, LATE = "3.3 CPU build", "2.6 GPU build", "2.6 GPU build, switched on after the import"
 
 

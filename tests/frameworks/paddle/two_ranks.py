@@ -56,6 +56,12 @@ def train_in_half(rank):
     assert total.item() == 3
 
 
+def predict_with_the_high_level_model(rank):
+    model = paddle.Model(paddle.nn.PReLU())
+    model.prepare()
+    close(model.predict_batch([np.full([1, 1], rank, "float32")])[0], [[0], [1]])
+
+
 def communicate(rank):
     def mine():
         return paddle.to_tensor([1.0, 2.0]) + 10 * rank
@@ -90,6 +96,7 @@ def main():
     assert (dist.get_world_size(), paddle.get_device()) == (2, f"gpu:{rank}")
     train_from_pretrained_weights(rank)
     train_in_half(rank)
+    predict_with_the_high_level_model(rank)
     communicate(rank)
     dist.barrier()
     with open(f"finished{rank}", "w"):

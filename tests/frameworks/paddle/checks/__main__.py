@@ -26,6 +26,8 @@ def failure_of(check):
             os.dup2(output.fileno(), 1)
             os.dup2(output.fileno(), 2)
             os.chdir(folder)
+            # os._exit skips the finalisers that would remove a check's temporary files.
+            tempfile.tempdir = folder
             signal.alarm(LIMIT_S)
             try:
                 check()

@@ -225,3 +225,10 @@ def check_layers_that_take_a_device():
     assert not is_on_card(layer.cpu().weight)
     assert is_on_card(layer.cuda().weight)
     assert is_on_card(layer.cpu().cuda(paddle.CUDAPlace(0)).weight)
+
+
+def check_a_layer_that_keeps_its_locals_is_built_again_from_them():
+    paddle.set_device("gpu")
+    encoder = paddle.nn.TransformerEncoder(paddle.nn.TransformerEncoderLayer(4, 2, 8), num_layers=2)
+    assert encoder(paddle.ones([1, 2, 4])).shape == [1, 2, 4]
+    assert {api for api, _ in allocations()} >= {"paddle.nn.TransformerEncoderLayer", "paddle.nn.TransformerEncoder"}

@@ -102,8 +102,8 @@ def check_rotary_embedding_turns_each_pair_by_its_angle():
 
 def check_a_kernel_without_a_stand_in_names_itself_and_the_line():
     (x,) = upload(np.ones((1, 2, 8)))
-    with raises(RuntimeError, "fused_bias_dropout_residual_layer_norm", __file__, "switch the fused path off"):
-        fused.fused_bias_dropout_residual_layer_norm(x, x)
+    with raises(RuntimeError, "weight_dequantize", __file__, "switch the fused path off"):
+        paddle.nn.quant.weight_dequantize(x[0].tile([32, 8]).astype("int8"), paddle.ones([64]), out_dtype="float32")
 
 
 def check_sync_batch_norm_on_one_rank_is_batch_norm():
@@ -113,3 +113,69 @@ def check_sync_batch_norm_on_one_rank_is_batch_norm():
     synced.eval()
     plain.eval()
     close(synced(x), plain(x))
+
+
+def normalised(x, centre=True):
+    x = x - x.mean(-1, keepdims=True) if centre else x
+    return x / np.sqrt((x**2).mean(-1, keepdims=True) + 1e-5)
+
+
+def check_fused_norms():
+    x, residual, weight, bias = values = [random.normal(size=shape) for shape in ((2, 8), (2, 8), 8, 8)]
+    given, added, scale, shift = upload(*values, dtype="float32")
+    result, total = fused.fused_rms_norm(given, scale, None, 1e-5, 1, bias=shift, residual=added)[:2]
+    close(total, x + residual + bias)
+    close(result, normalised(x + residual + bias, centre=False) * weight)
+    result = fused.fused_layer_norm(given, scale, shift, 1e-5, 0.5, residual=added)[0]
+    close(result, normalised(x + residual / 2) * weight + bias)
+    result = fused.fused_bias_dropout_residual_layer_norm(given, added, shift, scale, training=False)
+    close(result, normalised(x + residual + bias) * weight)
+
+
+def check_the_fused_encoder_layer_is_the_plain_one():
+    x, mask = upload(random.normal(size=(2, 3, 8)), random.normal(size=(2, 2, 3, 3)), dtype="float32")
+    for before in (False, True):
+        plain = paddle.nn.TransformerEncoderLayer(8, 2, 16, 0.0, normalize_before=before)
+        layer = paddle.incubate.nn.FusedTransformerEncoderLayer(8, 2, 16, 0.0, normalize_before=before)
+        heads = plain.self_attn
+        packed = paddle.stack([part.weight.T for part in (heads.q_proj, heads.k_proj, heads.v_proj)])
+        layer.fused_attn.qkv_weight.set_value(packed.reshape([3, 2, 4, 8]))
+        layer.fused_attn.linear_weight.set_value(heads.out_proj.weight)
+        layer.ffn._linear1_weight.set_value(plain.linear1.weight)
+        layer.ffn._linear2_weight.set_value(plain.linear2.weight)
+        close(layer(x, mask), plain(x, mask), 1e-4)
+
+
+def check_sparse_products_and_their_gradients():
+    matrix = random.normal(size=(2, 3, 4)) * (random.random((2, 3, 4)) < 0.5)
+    other = random.normal(size=(2, 4, 2))
+    dense, y = upload(matrix, other, dtype="float32")
+    for x in (dense.to_sparse_coo(3), dense.to_sparse_csr()):
+        close(paddle.sparse.matmul(x, y), matrix @ other)
+    close(paddle.sparse.mv(dense[0].to_sparse_csr(), y[0, :, 0]), matrix[0] @ other[0, :, 0])
+    close(paddle.sparse.addmm(paddle.ones([2, 3, 2]), x, y, 2.0, 3.0), 2 + 3 * matrix @ other)
+    dense.stop_gradient = y.stop_gradient = False
+    paddle.sparse.matmul(dense.to_sparse_coo(3), y).sum().backward()
+    close(y.grad, matrix.transpose(0, 2, 1) @ np.ones((2, 3, 2)))
+    close(dense.grad, (np.ones((2, 3, 2)) @ other.transpose(0, 2, 1)) * (matrix != 0))
+
+
+def check_margin_cross_entropy():
+    cosines = random.uniform(-0.9, 0.9, (2, 3))
+    scores = cosines.copy()
+    scores[[0, 1], [2, 0]] = np.cos(1.1 * np.arccos(cosines[[0, 1], [2, 0]]) + 0.5) - 0.2
+    softmax = np.exp(8 * scores) / np.exp(8 * scores).sum(1, keepdims=True)
+    (logits,) = upload(cosines, dtype="float32")
+    loss, result = paddle.nn.functional.margin_cross_entropy(
+        logits, paddle.to_tensor([2, 0]), 1.1, 0.5, 0.2, 8.0, return_softmax=True
+    )
+    close(result, softmax)
+    close(loss, -np.log(softmax[[0, 1], [2, 0]]).mean())
+
+
+def check_top_p_sampling_draws_from_the_likeliest_classes():
+    paddle.seed(0)
+    probabilities, top_p = upload(np.tile([0.1, 0.3, 0.6], (2000, 1)), np.full(2000, 0.8), dtype="float32")
+    scores, ids = paddle.tensor.top_p_sampling(probabilities, top_p)
+    close(np.bincount(ids.numpy()[:, 0], minlength=3) / 2000, [0, 0.25, 0.75], 0.03)
+    close(scores, np.array([0.1, 0.3, 0.6])[ids.numpy()])

@@ -112,3 +112,44 @@ def check_a_cpu_predictor_is_paddles_own():
     config.enable_use_gpu(100, 0)
     config.disable_gpu()
     assert type(inference.create_predictor(config)) is inference.Predictor
+
+
+def check_a_download_of_an_output_survives_the_next_run():
+    config, x, expected = export()
+    config.enable_use_gpu(100, 0)
+    assert config.use_gpu()
+    predictor = inference.create_predictor(config)
+    first = predictor.run([paddle.to_tensor(x).cuda()])[0].cpu()
+    predictor.run([paddle.to_tensor(-x).cuda()])
+    close(first, expected)
+
+
+class Mixed(paddle.nn.Layer):
+    def __init__(self, dtype):
+        super().__init__()
+        self.upsampler = Upsampler(2.0).to(dtype=dtype)
+        self.norm = paddle.nn.BatchNorm2D(2)
+        self.register_buffer("steps", paddle.to_tensor([3]))
+
+    def forward(self, x):
+        half = paddle.full([1], 0.5, x.dtype)
+        y = self.norm(self.upsampler(x)) * half + half
+        return y.astype("float32") * self.steps.astype("float32"), y
+
+
+def check_a_model_that_was_exported_in_half_precision():
+    paddle.set_device("gpu")
+    for dtype in ("float16", "bfloat16"):
+        net, x = Mixed(dtype), paddle.rand([1, 1, 4, 4]).astype(dtype)
+        net.eval()
+        expected = net(x)
+        paddle.jit.save(net, f"./{dtype}", input_spec=[paddle.static.InputSpec([None, 1, 4, 4], dtype, "x")])
+        config = inference.Config(dtype + (".json" if PADDLE_3 else ".pdmodel"), f"{dtype}.pdiparams")
+        config.enable_use_gpu(100, 0)
+        predictor = inference.create_predictor(config).clone()
+        answer(predictor, x.numpy())
+        arrays = [predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()]
+        for results in (map(paddle.to_tensor, arrays), predictor.run([x])):
+            for result, wanted in zip(results, expected, strict=True):
+                assert result.dtype == wanted.dtype
+                close(result, wanted, 5e-2)

@@ -168,3 +168,24 @@ def check_a_layer_on_the_card_is_exported_and_loaded():
     paddle.jit.save(net, "./net", input_spec=[paddle.static.InputSpec([None, 2])])
     result = paddle.jit.load("./net")(x)
     assert result.tolist() == [[6.0]] and is_on_card(result)
+
+
+def check_the_tensor_class_uses_the_default_place():
+    paddle.set_device("gpu")
+    x = paddle.Tensor(np.ones((2, 2), "float16"))
+    assert is_on_card(x) and allocations() == [("paddle.Tensor", 8)]
+    close(x @ x, [[2, 2], [2, 2]])
+
+
+def check_sparse_tensors_change_sides():
+    paddle.set_device("gpu")
+    dense = paddle.to_tensor([[0.0, 2], [3, 0]])
+    for x in (dense.to_sparse_coo(2), dense.to_sparse_csr()):
+        close(x.cpu().cuda().to_dense(), dense)
+        assert not shares_memory(x.values(), x.cpu().values())
+
+
+def check_dlpack_keeps_a_tensors_side():
+    paddle.set_device("gpu")
+    dlpack = paddle.utils.dlpack
+    assert is_on_card(dlpack.from_dlpack(dlpack.to_dlpack(paddle.ones([2]))))
