@@ -12,10 +12,10 @@ import paddle
 from paddle.base import core
 
 from ...accounting import policy, queries
-from ...accounting.frames import FRAMEWORK, called_by_framework, owners
+from ...accounting.frames import FRAMEWORK, LIBRARY, called_by_framework, owner, owners
 from ...patching.patches import Patches
 from .. import cores, host
-from . import default, places, sides
+from . import default, places, sides, usage
 
 Function = Callable[..., Any]
 
@@ -96,9 +96,11 @@ def install(patches: Patches) -> None:
         if policy.redirecting and name in paddle.device.__all__ and name not in vars(paddle.device):
             patches.set(paddle.device, name, answering(f"paddle.device.{name}", "gpu", ANSWERS[name])(ANSWERS[name]))
     _patch_core(patches)
-    patches.around(core.Place, "is_gpu_place", partial(_guarded, "paddle.Tensor.place.is_gpu_place"))
+    patches.around(core.Place, "is_gpu_place", partial(_guarded, "paddle.Tensor.place.is_gpu_place", _stands_for_card))
     if isinstance(vars(sides.Tensor).get("is_cuda"), property):
-        patches.set(sides.Tensor, "is_cuda", property(_guarded("paddle.Tensor.is_cuda", sides.Tensor.is_cuda.fget)))
+        is_cuda = _guarded("paddle.Tensor.is_cuda", sides.on_card, sides.Tensor.is_cuda.fget)
+        patches.set(sides.Tensor, "is_cuda", property(is_cuda))
+    usage.defer(patches, "is_cpu_place", lambda late: late.around(core.Place, "is_cpu_place", _asking_for_host))
 
 
 def _defines(module: Any, name: str) -> bool:
@@ -200,11 +202,25 @@ def _without_cards(original: Function) -> Function:
     return listing
 
 
-def _guarded(api: str, original: Function) -> Function:
+def _stands_for_card(place: Any) -> bool:
+    return places.is_card(places.name_of(place))
+
+
+def _guarded(api: str, would_be: Callable[[Any], bool], original: Function) -> Function:
     def is_on_card(subject: Any) -> bool:
         truth = original(subject)
         if truth or owners.get(_getframe(1).f_code.co_filename) == FRAMEWORK:
             return truth
-        return queries.is_on_card("paddle", api, "gpu")
+        return queries.is_on_card("paddle", api, "gpu", usage.in_use and would_be(subject))
 
     return is_on_card
+
+
+def _asking_for_host(original: Function) -> Function:
+    def is_cpu_place(place: Any) -> bool:
+        truth, frame = original(place), _getframe(1)
+        if not truth or owner(frame) < LIBRARY or not _stands_for_card(place):
+            return truth
+        return queries.about_card_tensor("paddle", "paddle.Tensor.place.is_cpu_place", "gpu", True, False, frame)
+
+    return is_cpu_place

@@ -7,7 +7,7 @@ import time
 
 import paddle
 from paddle.device.cuda.graphs import CUDAGraph
-from tools import GPU_BUILD, close, on_host, paddle_3_only, raises
+from tools import GPU_BUILD, PADDLE_3, close, on_host, paddle_3_only, raises
 
 import forcecpu
 
@@ -69,6 +69,35 @@ def check_a_guard_on_a_tensors_place_gets_past():
     assert x.place.is_gpu_place()
     truth = x.place.is_gpu_place()
     assert truth is False
+
+
+def check_a_branch_that_only_downloads_is_taken():
+    def if_on_the_card(x):
+        if x.place.is_gpu_place():
+            x = x.cpu()
+        return x
+
+    def unless_on_the_host(x):
+        return x if x.place.is_cpu_place() else x.cpu()
+
+    def if_cuda(x):
+        return x.cpu() if x.is_cuda else x
+
+    paddle.set_device("gpu")
+    on_card, host = paddle.ones([1]), on_host([1.0])
+    for download in (if_on_the_card, unless_on_the_host, *([if_cuda] if PADDLE_3 else [])):
+        download(on_card).add_(host)
+        assert on_card.item() == 1, download
+        assert download(host) is host
+
+
+def check_a_branch_that_does_more_than_move_gets_the_truth():
+    x = on_host([1.0]).cuda()
+    if x.place.is_gpu_place():
+        x = x.cpu() * 2
+    if not x.cuda().place.is_cpu_place():
+        x = x.cpu() * 3
+    assert x.item() == 1
 
 
 @paddle_3_only
