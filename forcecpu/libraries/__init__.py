@@ -21,13 +21,15 @@ if TYPE_CHECKING:
 
 # Each file, and the modules whose import calls for it.
 TRIGGERS = {
-    "ppdet": ("ppdet",),
+    # The deployment scripts are in no package, and are known by a neighbour that they import.
+    "ppdet": ("ppdet", "picodet_postprocess"),
     "ppvideo": ("ppvideo", "paddlevideo", "tools.ava_predict"),
     "paddleocr": ("paddleocr", *(f"tools.infer.predict_{part}" for part in ("system", "det", "rec", "cls"))),
     "paddlex": ("paddlex",),
     "paddleclas": ("paddleclas",),
     "paddleseg": ("paddleseg",),
     "paddlenlp": ("paddlenlp",),
+    "paddlehub": ("paddlehub",),
     "pgl": ("pgl",),
     "transformers": ("transformers",),
     "accelerate": ("accelerate",),

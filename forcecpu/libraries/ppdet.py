@@ -1,6 +1,9 @@
-"""The trainers take Paddle's default place, whatever `use_gpu` says, so every one that is built is logged."""
+"""The trainers take Paddle's default place, whatever `use_gpu` says, so every one that is built is logged.
 
-from ..patching.rules import Rule, flag, hint, needs_gpu
+`Detector` is in the repository's `deploy` folder and in no package. It was run by hand, at commit 666f597.
+"""
+
+from ..patching.rules import Rule, ScriptRule, device, flag, hint, needs_gpu
 
 NAME = "PaddleDetection"
 FRAMEWORK = "paddle"
@@ -8,6 +11,11 @@ TESTED = {"paddledet": ["2.6.0"]}
 RULES = [
     # `use_gpu` stays as it is: the trainers read it again to switch mixed precision and SyncBatchNorm on.
     *(Rule(f"ppdet.engine:{name}", {"cfg.use_gpu": hint()}) for name in ("Trainer", "Trainer_DenseTeacher", "Tracker")),
+    # Left on "GPU", a detector accepts its `trt_*` run modes, and its predictor is redirected and weighed.
+    *(
+        ScriptRule(f"{module}:Detector", device=device(unset=None))
+        for module in ("infer", "python.infer", "deploy.python.infer", "det_infer")
+    ),
     # These end the process on a build without the accelerator.
     Rule("ppdet.utils.check:check_gpu", use_gpu=flag(False)),
     *(

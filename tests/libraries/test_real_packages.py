@@ -19,15 +19,19 @@ class Program(NamedTuple):
     """Rules for targets, or arguments, that only other versions have."""
 
 
+_DEPLOYMENT = ("infer.", "python.infer.", "deploy.", "det_infer.")
 _OCR_2 = ("paddleocr.PPStructure", "tools.infer")
 PROGRAMS_BY_NAME = {
-    "ppdet": Program("paddle-gpu", "ppdet.engine.Trainer+ check_gpu check_xpu", True),
+    "ppdet": Program("paddle-gpu", "ppdet.engine.Trainer+ check_gpu check_xpu", True, _DEPLOYMENT),
     "ppvideo": Program("paddle-gpu", "PaddleVideo+", True),
     "paddleocr2": Program("paddle-gpu", "paddleocr.PaddleOCR", True, ("paddleocr.",)),
-    "paddleocr3": Program("libraries-paddle", "PaddleOCR TextDetection create_model create_pipeline", False, _OCR_2),
+    "paddleocr3": Program(
+        "libraries-paddle", "PaddleOCR+ TextDetection+ create_model+ create_pipeline+", False, _OCR_2
+    ),
     "paddleclas": Program("paddle-gpu", "paddleclas.PaddleClas+", True),
     "paddleseg": Program("paddle-gpu", "set_device"),
-    "paddlenlp": Program("paddle-gpu", "paddlenlp.Taskflow", True),
+    "paddlenlp": Program("paddle-gpu", "paddlenlp.Taskflow+", True),
+    "paddlehub": Program("paddle-gpu", "paddlehub.Trainer"),
     "pgl": Program("paddle-gpu", "pgl.Graph.tensor+", True),
     "transformers": Program(
         "libraries-torch",

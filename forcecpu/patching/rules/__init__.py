@@ -1,7 +1,7 @@
 """Rules for constructors that choose a device above the framework. This is the vocabulary for writing them."""
 
 from .arguments import AUTO, CPU, GPU, Argument, along, device, flag, hint, needs_gpu, read_device, to_cpu
-from .rule import Replacement, Rule, Transfer
+from .rule import Loader, Replacement, Rule, ScriptRule, Transfer
 from .values import ABSENT
 
 __all__ = [
@@ -10,8 +10,10 @@ __all__ = [
     "CPU",
     "GPU",
     "Argument",
+    "Loader",
     "Replacement",
     "Rule",
+    "ScriptRule",
     "Transfer",
     "along",
     "device",

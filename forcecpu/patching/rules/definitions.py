@@ -79,6 +79,12 @@ class _Tripwire:
             self._action()
 
 
+def is_running(module: str) -> bool:
+    """Whether this is the script, or a module whose import has begun and not ended."""
+    is_loading = getattr(getattr(sys.modules.get(module), "__spec__", None), "_initializing", False)
+    return is_loading or module in _names_of(getattr(sys.modules.get("__main__"), "__dict__", {}))
+
+
 def _names_of(namespace: dict[str, Any]) -> set[str]:
     """The names that a user might give this module. The script also goes by its file's."""
     name = str(namespace.get("__name__"))

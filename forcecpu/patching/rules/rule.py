@@ -64,6 +64,31 @@ class Replacement(Rule):
         self.unasked = says
 
 
+class ScriptRule(Rule):
+    """A target in a loose file. That file imports the trigger, so it is still running when the rule is read."""
+
+
+class Loader(Rule):
+    """A call that returns a class from a plug-in. The arguments are those of that class's methods."""
+
+    unasked = None
+
+    def __init__(self, target: str, /, **arguments: Argument) -> None:
+        super().__init__(target)
+        self._of_methods = arguments
+        self.summary = f"in each method of the class that it loads, {Rule(target, arguments).summary}"
+
+    def rules_for(self, loaded: Any) -> Iterator[tuple[str, Rule]]:
+        """Each method that takes one of the arguments, and its rule."""
+        bases = reversed(loaded.__mro__) if isinstance(loaded, type) else ()
+        for name, method in {name: value for base in bases for name, value in vars(base).items()}.items():
+            taken = {key: self._of_methods[key] for key in _parameters(method) if key in self._of_methods}
+            if taken:
+                rule = Rule(self.target, taken)
+                rule.name = f"{loaded.__module__}.{loaded.__name__}.{name}".removesuffix(".__init__")
+                yield name, rule
+
+
 class Transfer(Rule):
     """A call that puts data on the device, in a library with its own memory. It is logged as an allocation."""
 
@@ -79,6 +104,18 @@ class Transfer(Rule):
         except (AttributeError, TypeError, ValueError):
             # What is wrong with the arguments is for the library to say.
             return None
+
+
+def _parameters(function: Any) -> tuple[str, ...]:
+    """The names of a function's parameters, and of the function that it decorates."""
+    if type(function) is not type(_parameters):
+        return ()
+    codes = [function.__code__]
+    # PaddleHub's decorators set no `__wrapped__`, and keep the method in a variable of this name.
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
+        if name == "func" and hasattr(cell.cell_contents, "__code__"):
+            codes.append(cell.cell_contents.__code__)
+    return tuple(name for code in codes for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
 
 
 def _spelling(target: str) -> str:

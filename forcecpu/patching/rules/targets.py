@@ -6,7 +6,8 @@ import sys
 
 from ... import isolation
 from . import usage
-from .definitions import Definitions
+from .definitions import Definitions, is_running
+from .rule import Loader, ScriptRule
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ class Targets:
                 self._patches.rebind()
 
         self._patches.on_import(module, attach)
-        if rule.source:
+        if rule.source or (isinstance(rule, ScriptRule) and is_running(module)):
             self._definitions.watch(module, path[0], defined)
 
     def _attach(self, owner: Any, path: list[str], rule: Rule, framework: str | None) -> None:
@@ -79,7 +80,13 @@ class Targets:
             wrapper = self._patches.wrap(owner, name, guard)
             known = self._guards[id(wrapper)] = (wrapper, holder, guard)
         known[2].add(rule, framework)
+        if isinstance(rule, Loader):
+            known[2].on_result = lambda cls: self._patches.step(rule.name, self._guard_loaded, cls, rule, framework)
         usage.found.add(rule)
+
+    def _guard_loaded(self, cls: Any, loader: Loader, framework: str | None) -> None:
+        for name, rule in loader.rules_for(cls):
+            self._guard(cls, name, rule, framework)
 
 
 def _attribute(owner: Any, name: str) -> Any:
