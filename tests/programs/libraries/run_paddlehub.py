@@ -1,11 +1,16 @@
+# ruff: noqa: E402
 from harness import GPU, answer, finish
 
 # isort: split
 import os
+import sys
+from unittest.mock import MagicMock
 
 # PaddleHub's generated code is too old for protobuf's compiled classes.
 os.environ["PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"] = "python"
-import aiohttp  # noqa: F401  (fails when imported after Paddle 2.6)
+# Only its text modules use PaddleNLP, whose import would take most of this program's time.
+for part in ("", ".data", ".embeddings", ".embeddings.token_embedding", ".transformers"):
+    sys.modules[f"paddlenlp{part}"] = MagicMock()
 
 # isort: split
 from pathlib import Path
