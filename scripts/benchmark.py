@@ -80,7 +80,7 @@ ROWS = [
     Row("gpt2", "distilgpt2 in half, 32 tokens", "generation half", 1.25, "best", rounds=5),
     Row("whisper", "whisper-tiny in half, 32 tokens", "whisper half", 1.25, "best", rounds=5),
     Row("memory", "`model.half().cuda()`, 1 GB of weights", "gigabyte", 1.15, "memory", 0, 1, ("forcecpu", "naive")),
-    Row("predictor", "Paddle predictor, ResNet-18, batch 4", "predictor", 1.05, rounds=21),
+    Row("predictor", "Paddle predictor, ResNet-18, batch 4", "predictor", 1.05, rounds=21, launches=3),
     Row("start-off", "Python's start, installed and off (port: not installed)", "", 1.05),
     Row("start-runner", "`python -m forcecpu -c pass` (port: `python -c pass`)", "", 3.5),
     Row("attempts", "A million attempts (port: 100,000, its time multiplied by ten)", "", 1.15),
