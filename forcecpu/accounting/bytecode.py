@@ -313,6 +313,11 @@ class _Path:
         name = instruction.opname
         if name.startswith("STORE"):
             self.first_effect = self.first_effect or (self.line, values.summary(self._peek(2).object))
+        operands = (self._peek(1).name, self._peek(2).name)
+        if (name == "BINARY_ADD" or instruction.argrepr == "+") and self.answer is None and values.ANSWER in operands:
+            # As in `"CUDA " + torch.version.cuda`.
+            self._raise("TypeError", True)
+            return
         effect = _stack_effect(instruction)
         self._adjust(effect, NOTHING)
         if effect <= 0 and self.stack:

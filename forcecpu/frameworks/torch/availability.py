@@ -58,9 +58,6 @@ def _cudnn_version(wrapped: Any, _: Any, args: Any, kwargs: Any) -> int | None:
 def _version_attribute(name: str) -> str | None:
     if name != "cuda":
         raise AttributeError(f"module 'torch.version' has no attribute {name!r}")
-    # A library would load its CUDA binaries.
-    if usage.in_use and frames.owner(frames.caller()) == frames.USER:
-        return CUDA_VERSION
     return queries.past_guard("torch", "torch.version.cuda", "cuda", None, CUDA_VERSION)
 
 
