@@ -8,6 +8,8 @@ import pytest
 
 from tests.support import Runner
 
+pytestmark = pytest.mark.xdist_group("kernels")
+
 CHECKS = Path(__file__).parent / "checks"
 NAMES = [
     f"{file.stem}.{name}"

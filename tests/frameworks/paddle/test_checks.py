@@ -9,6 +9,8 @@ import pytest
 
 from tests.support import Runner
 
+pytestmark = pytest.mark.xdist_group("paddle_checks")
+
 CHECKS = Path(__file__).parent / "checks"
 MODULES = ("devices", "transfers", "precision", "runtime", "kernels", "predictors", "accuracy", "training")
 CPU, GPU, LATE = "3.3 CPU build", "2.6 GPU build", "2.6 GPU build, switched on after the import"

@@ -7,6 +7,8 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
+pytestmark = pytest.mark.xdist_group("paddle_properties")
+
 STEPS = ("new", "new on host", "new on card", "cuda", "cpu", "pin", "view", "row", "detach", "double", "sum")
 STEPS += ("add_", "scale_", "set", "default to host", "default to card")
 operands = st.integers(0, 7)

@@ -7,6 +7,8 @@ import pytest
 
 from tests.support import PROGRAMS, Runner
 
+pytestmark = pytest.mark.xdist_group("video_action")
+
 PROGRAM = PROGRAMS / "video_action"
 
 

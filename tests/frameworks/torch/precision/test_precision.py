@@ -6,6 +6,8 @@ import pytest
 
 from tests.support import ROOT, Runner
 
+pytestmark = pytest.mark.xdist_group("precision")
+
 PROGRAMS = Path(__file__).with_name("programs")
 
 
