@@ -22,6 +22,8 @@ from .values import FAILS, NOTHING, UNKNOWN, Value
 MOST_STEPS = 400
 MOST_PATHS = 64
 TRAIL_STEPS = 100
+MISREAD = (LookupError, ValueError, TypeError, AttributeError)
+"""What reading raises on bytecode that it gets wrong."""
 
 _EXITS = re.compile(r"(.*\.)?(_?exit|quit|abort|die|SystemExit|skipTest)|.*pars\w*\.error|pytest\.(skip|fail)")
 _MESSAGES = re.compile(

@@ -35,7 +35,7 @@ def only_moves(frame: FrameType, truth: object, offer: object) -> bool:
             _verdicts.clear()
         try:
             found = _is_detour(bytecode.trails(frame, truth), bytecode.trails(frame, offer))
-        except (LookupError, ValueError, TypeError, AttributeError):
+        except bytecode.MISREAD:
             found = False
         verdict = _verdicts[key] = (found, frame.f_code)
     return verdict[0]

@@ -73,7 +73,7 @@ def _read(frame: FrameType, answers: tuple[object, ...]) -> _Reading:
 def _endings(frame: FrameType, answers: tuple[object, ...], read_variables: bool) -> list[list[Ending]]:
     try:
         return [bytecode.endings(frame, answer, read_variables) for answer in answers]
-    except (LookupError, ValueError, TypeError, AttributeError):
+    except bytecode.MISREAD:
         # Bytecode that we misread is no reason to stop a program: it gets the truth.
         return [[Ending(False, None, None)] for _ in answers]
 

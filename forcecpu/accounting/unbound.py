@@ -33,7 +33,7 @@ def needs_yes(frame: FrameType) -> bool:
             return False
         names = frozenset(name for name in names if not _is_set(frame, name)) - _set_unseen(frame.f_code, names)
         return _stops(frame, False, names) and not _stops(frame, False, frozenset()) and not _stops(frame, True, names)
-    except (LookupError, ValueError, TypeError, AttributeError):
+    except bytecode.MISREAD:
         return False
 
 
@@ -43,7 +43,8 @@ def _stops(frame: FrameType, answer: bool, unbound: frozenset[str]) -> bool:
 
 def _set_only_by_yes(frame: FrameType) -> frozenset[str]:
     no, yes = ({step.place for trail in bytecode.trails(frame, answer) for step in trail} for answer in (False, True))
-    steps = [listing.locate(frame)[0].instructions[place] for place in yes - no]
+    code, _ = listing.locate(frame)
+    steps = [code.instructions[place] for place in yes - no]
     local = [step for step in steps if step.opname != "STORE_GLOBAL"]
     return frozenset(name for step in local for verb, name in listing.variables(step) if verb == "STORE")
 

@@ -3,37 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import paddle
-from paddle import _C_ops
 from paddle.nn import functional
 
-from ...accounting import errors, policy
+from ...accounting import errors
 from ...patching.patches import Patches
 from . import half
-from .reporting import report
-from .sides import Tensor
+from .stand_ins import replace_operator
 
 Function = Callable[..., Any]
 
 
 def install(patches: Patches) -> None:
     for name, stand_in in (("margin_cross_entropy", _margin_cross_entropy), ("top_p_sampling", _top_p_sampling)):
-        patches.around(_C_ops, name, _standing_in(name, stand_in), optional=True)
+        replace_operator(patches, name, f"paddle._C_ops.{name}", partial(_without_autocast, stand_in))
 
 
-def _standing_in(name: str, stand_in: Function) -> Callable[[Function], Function]:
-    def make(original: Function) -> Function:
-        def kernel(*args: Any) -> Any:
-            if not isinstance(args[0], Tensor) or not report("kernel", f"paddle._C_ops.{name}", "gpu", explicit=False):
-                return original(*args)
-            with policy.already_counted(), paddle.amp.auto_cast(enable=False):
-                return stand_in(*args)
-
-        return kernel
-
-    return make
+def _without_autocast(stand_in: Function, *args: Any) -> Any:
+    with paddle.amp.auto_cast(enable=False):
+        return stand_in(*args)
 
 
 def _margin_cross_entropy(logits: Any, label: Any, *options: Any) -> tuple[Any, Any]:

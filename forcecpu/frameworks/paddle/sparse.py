@@ -6,20 +6,18 @@ from collections.abc import Callable
 from typing import Any
 
 import paddle
-from paddle import _C_ops
 
 from ...accounting import errors, policy
 from ...patching.patches import Patches
 from .places import CPUPlace
-from .reporting import report
-from .sides import Tensor
+from .stand_ins import replace_operator
 
 Function = Callable[..., Any]
 
 
 def install(patches: Patches) -> None:
     for name, stand_in in _STAND_INS.items():
-        patches.around(_C_ops, f"sparse_{name}", _standing_in(f"paddle.sparse.{name}", stand_in), optional=True)
+        replace_operator(patches, f"sparse_{name}", f"paddle.sparse.{name}", stand_in)
 
 
 def copy_of(x: Any) -> Any:
@@ -29,19 +27,6 @@ def copy_of(x: Any) -> Any:
         if x.is_sparse_csr():
             return paddle.sparse.sparse_csr_tensor(x.crows(), x.cols(), values, x.shape, place=CPUPlace())
         return paddle.sparse.sparse_coo_tensor(x.indices(), values, x.shape, place=CPUPlace())
-
-
-def _standing_in(api: str, stand_in: Function) -> Callable[[Function], Function]:
-    def make(original: Function) -> Function:
-        def kernel(*args: Any) -> Any:
-            if not isinstance(args[0], Tensor) or not report("kernel", api, "gpu", explicit=False):
-                return original(*args)
-            with policy.already_counted():
-                return stand_in(*args)
-
-        return kernel
-
-    return make
 
 
 def _entries(x: Any) -> tuple[Any, Any, Any]:

@@ -16,7 +16,6 @@ Method = Callable[..., Any]
 
 _METHODS = "clone contiguous float double long int short char byte bool".split()
 _REDUCING = {"half": torch.float16, "bfloat16": torch.bfloat16, "chalf": torch.complex32}
-_CLONE = sides.Tensor.__mro__[1].clone
 
 
 def install(patches: Patches) -> None:
@@ -48,7 +47,7 @@ def _keeping_side(reduced: torch.dtype | None, original: Method) -> Method:
 
 def _with_real_clone(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     """The mode with which the compiler copies a module knows `clone` by identity."""
-    return wrapped(_CLONE, *args[1:], **kwargs) if args[0] is torch.Tensor.clone else wrapped(*args, **kwargs)
+    return wrapped(sides.clone, *args[1:], **kwargs) if args[0] is torch.Tensor.clone else wrapped(*args, **kwargs)
 
 
 def _wrap_numpy(original: Method) -> Method:

@@ -28,6 +28,7 @@ _use_count = getattr(torch._C, "_storage_Use_Count", lambda address: 0) if CAN_T
 _was_in_use = False
 _without_overrides = torch._C.DisableTorchFunction
 is_cpu = Tensor.__mro__[1].is_cpu.__get__
+clone = Tensor.__mro__[1].clone
 
 
 class Block:

@@ -18,7 +18,7 @@ from .sides import Block, Tensor, mark, side, storage_of, storage_side
 Method = Callable[..., Any]
 
 _dtype = torch.dtype
-_clone = Tensor.__mro__[1].clone
+_clone = sides.clone
 _is_cpu = sides.is_cpu
 _to = Tensor.__mro__[1].to
 _untyped_storage = sides.untyped_storage
@@ -108,9 +108,9 @@ def upload_converting(tensor: Any, api: str, name: str, options: dict[str, Any])
 
 def _is_computed_leaf(tensor: Any) -> bool:
     """As `(x + noise).requires_grad_()`, or `Parameter(torch.randn(2, device="cuda") / 10)`."""
-    if type(tensor) not in sides.PLAIN or storage_of(tensor) is None:
+    if type(tensor) not in sides.PLAIN or not tensor.requires_grad:
         return False
-    if not (tensor.requires_grad and tensor.is_leaf and torch.is_grad_enabled()):
+    if not (tensor.is_leaf and torch.is_grad_enabled()) or storage_of(tensor) is None:
         return False
     if type(tensor) is Tensor:
         return True
