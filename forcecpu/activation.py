@@ -6,9 +6,10 @@ import os
 import sys
 
 from . import isolation
-from .accounting import ending, policy
-from .patching import environment, imports
+from .accounting import exit_status, policy
+from .patching import imports
 from .patching.patches import Patches
+from .process import environment
 from .settings import OFF, VARIABLES, Settings, mode_in, resolve
 
 TYPE_CHECKING = False
@@ -75,7 +76,7 @@ def apply(settings: Settings) -> None:
         disable()
         return
     if settings.mode == "follow":
-        from .flags import asks_for_cpu
+        from .process.script_flags import asks_for_cpu
 
         if asks_for_cpu(getattr(sys, "argv", [])[1:]):
             settings = settings.with_mode("redirect")
@@ -178,7 +179,7 @@ def _has_seen_card(framework: Any) -> bool:
 
 
 def _prepare_for_paddle() -> None:
-    isolation.load("forcecpu.frameworks.cores").note_thread_setting()
+    isolation.load("forcecpu.frameworks.common.cores").note_thread_setting()
     # A GPU build says this only because we hid the card.
     message = "You are using .* version Paddle, but your .* device is not set properly"
     isolation.load("warnings").filterwarnings("ignore", message)
@@ -188,8 +189,8 @@ def _finishing_first(original: Callable[[int], None]) -> Callable[[int], None]:
     # Forked workers leave this way, without running exit hooks.
     def _exit(status: int) -> None:
         try:
-            ending.note_status(status)
-            if ending.finish():
+            exit_status.note_status(status)
+            if exit_status.finish():
                 status = status or 1
         finally:
             original(status)
@@ -199,7 +200,7 @@ def _finishing_first(original: Callable[[int], None]) -> Callable[[int], None]:
 
 def _noting_status(original: Callable[[object], None]) -> Callable[[object], None]:
     def exit(status: object = None, /) -> None:
-        ending.note_status(status)
+        exit_status.note_status(status)
         original(status)
 
     return exit

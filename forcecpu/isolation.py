@@ -27,7 +27,8 @@ IS_CHILD = FOLDERS_VARIABLE in os.environ
 
 # The last two are loguru's, on Windows.
 _DEPENDENCIES = ("wrapt", "loguru", "tomli", "colorama", "win32_setctime")
-_HOME = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+PACKAGE_FOLDER = os.path.dirname(os.path.abspath(__file__))
+_HOME = os.path.dirname(PACKAGE_FOLDER)
 _STANDARD = os.path.dirname(os.__file__)
 _STANDARD_FOLDERS = [_STANDARD, *(path for path in sys.path if os.path.basename(path) in ("lib-dynload", "DLLs"))]
 _INHERITED_FOLDERS = os.environ.get(FOLDERS_VARIABLE, "").split(os.pathsep)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from . import activation
-from .accounting import frames, policy, summary
+from .accounting import policy, summary
+from .introspection import frames
 
 
 def load_ipython_extension(shell: Any) -> None:

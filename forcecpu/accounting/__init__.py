@@ -1,1 +1,1 @@
-"""What happens to an attempt: a wrapper notices it, `policy` decides, and the log and the console tell."""
+"""Decides what becomes of each attempt, and records it."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import frames
+from ..introspection import frames
 
 
 class GpuAttemptError(RuntimeError):

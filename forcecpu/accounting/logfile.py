@@ -10,7 +10,7 @@ from time import sleep
 from .. import isolation
 from ..settings import SettingsError
 from . import console
-from .appending import open_for_appending
+from .append_file import open_for_appending
 from .text import decoded
 
 TYPE_CHECKING = False

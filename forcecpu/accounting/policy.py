@@ -8,9 +8,10 @@ from _contextvars import ContextVar
 from sys import _getframe
 from time import time
 
-from . import console, frames, summary
+from ..introspection import frames
+from ..introspection.frames import LIBRARY, owners
+from . import console, summary
 from .errors import GpuAttemptError
-from .frames import LIBRARY, owners
 from .record import Attempt, Site
 
 TYPE_CHECKING = False

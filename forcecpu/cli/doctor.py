@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from .. import __version__, activation, libraries
 from ..accounting import text
 from ..accounting.logfile import LogFile
-from ..patching import environment
+from ..process import environment
 from ..settings import OFF, VARIABLES, SettingsError, mode_in, resolve
 from . import output, probes
 from .options import Command

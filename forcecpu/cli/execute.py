@@ -9,8 +9,8 @@ import signal
 from .. import libraries
 from ..accounting import console
 from ..accounting.logfile import LogFile
-from ..flags import asks_for_cpu
-from ..patching import environment
+from ..process import environment
+from ..process.script_flags import asks_for_cpu
 from ..settings import OFF, VARIABLES, Settings
 
 # The statuses that a shell gives.

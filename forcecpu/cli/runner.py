@@ -8,7 +8,7 @@ import sys
 from _frozen_importlib_external import SourceFileLoader, SourcelessFileLoader
 
 from .. import activation, isolation
-from ..accounting import ending
+from ..accounting import exit_status
 from ..patching import imports
 from ..settings import OFF, Settings, SettingsError
 
@@ -57,12 +57,12 @@ def run(start: Start) -> None:
     try:
         start(namespace)
     except SystemExit as request:
-        ending.note_status(request.code)
+        exit_status.note_status(request.code)
         raise
     except BaseException:
         _hide_our_frames(namespace)
         raise
-    ending.note_status(None)
+    exit_status.note_status(None)
     _forget_file(namespace)
 
 

@@ -27,7 +27,8 @@ def install(patches: Patches) -> None:
     sys.meta_path = [finder, *sys.meta_path]
     patches.on_undo(remove_finder)
     patches.on_import(
-        "torch.utils.cpp_extension", lambda module: isolation.load("forcecpu.kernels.building").install(patches, module)
+        "torch.utils.cpp_extension",
+        lambda module: isolation.load("forcecpu.kernels.loading.building").install(patches, module),
     )
     finder.adapt_loaded()
 
@@ -62,10 +63,10 @@ class _Finder:
             return None
         self._searching.add((get_ident(), name))
         try:
-            return isolation.load("forcecpu.kernels.importing").find_spec(self._patches, name, path, target)
+            return isolation.load("forcecpu.kernels.loading.importing").find_spec(self._patches, name, path, target)
         finally:
             self._searching.discard((get_ident(), name))
 
     def adapt_loaded(self) -> None:
         for name in filter(catalogue.may_have_stand_in, list(sys.modules)):
-            isolation.load("forcecpu.kernels.importing").adapt_loaded(self._patches, name)
+            isolation.load("forcecpu.kernels.loading.importing").adapt_loaded(self._patches, name)

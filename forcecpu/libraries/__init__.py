@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from typing import Any
 
     from ..patching.patches import Patches
-    from ..patching.rules import Rule as Rule
-    from ..patching.rules.targets import Targets
+    from ..rules.targets import Targets
+    from ..rules.vocabulary import Rule as Rule
 
 # Each file, and the modules whose import calls for it.
 TRIGGERS = {
@@ -46,7 +46,7 @@ TRIGGERS = {
     "onnxruntime": ("onnxruntime",),
 }
 
-_ENGINE = "forcecpu.patching.rules"
+_ENGINE = "forcecpu.rules"
 
 
 class _Installation:
@@ -70,7 +70,7 @@ class _Installation:
 
     def add_user_rules(self, rules: list[Rule]) -> None:
         self._user_rules += rules
-        isolation.load(f"{_ENGINE}.usage").expect(self._patches, self._user_rules)
+        isolation.load(f"{_ENGINE}.unmatched").expect(self._patches, self._user_rules)
         for rule in rules:
             self._watch(rule, None)
 
@@ -87,7 +87,7 @@ _current: list[_Installation] = []
 
 def read_rules(path: str | None) -> list[Rule]:
     """The rules in the user's file. Raises SettingsError."""
-    return [] if path is None else isolation.load(f"{_ENGINE}.file").read(path)
+    return [] if path is None else isolation.load(f"{_ENGINE}.toml").read(path)
 
 
 def install(patches: Patches, user_rules: list[Rule], on_cpu_flag: Callable[[], None]) -> None:
@@ -103,7 +103,7 @@ def install(patches: Patches, user_rules: list[Rule], on_cpu_flag: Callable[[], 
 
 def add_rule(target: Any, force: Mapping[str, Any] | None = None, /, **arguments: Any) -> Rule:
     """Adds a Rule, or makes one from these arguments. It holds in this process whenever forcecpu is on."""
-    make = isolation.load(_ENGINE).Rule
+    make = isolation.load(f"{_ENGINE}.rule").Rule
     if isinstance(target, make) and (force or arguments):
         raise TypeError("add_rule takes a Rule, or a target and the values to force, but not both")
     rule: Rule = target if isinstance(target, make) else make(target, force, **arguments)
@@ -123,5 +123,5 @@ def catalogue() -> dict[str, Any]:
 
 def __getattr__(name: str) -> Any:
     if name == "Rule":
-        return isolation.load(_ENGINE).Rule
+        return isolation.load(f"{_ENGINE}.rule").Rule
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..accounting import policy
-from ..patching.rules import AUTO, CPU, GPU, Argument, Rule, device, flag, read_device
+from ..rules.vocabulary import AUTO, CPU, GPU, Argument, Rule, device, flag, read_device
 
 NAME = "Accelerate"
 FRAMEWORK = "torch"

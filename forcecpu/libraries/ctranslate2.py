@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..patching.rules import Argument, Rule, along, to_cpu
+from ..rules.vocabulary import Argument, Rule, along, to_cpu
 
 NAME = "CTranslate2"
 FRAMEWORK = "ctranslate2"

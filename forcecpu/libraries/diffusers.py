@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..patching.rules import GPU, Replacement, Rule
+from ..rules.vocabulary import GPU, Replacement, Rule
 from .accelerate import placement
 
 NAME = "Diffusers"

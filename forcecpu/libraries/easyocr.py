@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..patching.rules import GPU, Argument, Rule, along, read_device
+from ..rules.vocabulary import GPU, Argument, Rule, along, read_device
 
 NAME = "EasyOCR"
 FRAMEWORK = "torch"

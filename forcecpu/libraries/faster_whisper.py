@@ -1,6 +1,6 @@
 """It passes these arguments on to CTranslate2."""
 
-from ..patching.rules import Rule
+from ..rules.vocabulary import Rule
 from .ctranslate2 import ARGUMENTS
 
 NAME = "faster-whisper"

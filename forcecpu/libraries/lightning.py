@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from ..patching.rules import AUTO, CPU, GPU, Argument, Rule
+from ..rules.vocabulary import AUTO, CPU, GPU, Argument, Rule
 
 NAME = "Lightning"
 FRAMEWORK = "torch"

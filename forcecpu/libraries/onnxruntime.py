@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..patching.rules import GPU, Argument, Rule, Transfer, along, device
+from ..rules.vocabulary import GPU, Argument, Rule, Transfer, along, device
 
 NAME = "ONNX Runtime"
 FRAMEWORK = "onnxruntime"

@@ -1,6 +1,6 @@
 """It asserts that half precision comes with TensorRT, so the two are switched off together."""
 
-from ..patching.rules import Rule, along, flag
+from ..rules.vocabulary import Rule, along, flag
 
 NAME = "PaddleClas"
 FRAMEWORK = "paddle"

@@ -1,6 +1,6 @@
 """Its modules refuse `use_gpu=True` unless `CUDA_VISIBLE_DEVICES` starts with a digit."""
 
-from ..patching.rules import Loader, Rule, device, flag
+from ..rules.vocabulary import Loader, Rule, device, flag
 
 NAME = "PaddleHub"
 FRAMEWORK = "paddle"

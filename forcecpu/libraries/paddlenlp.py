@@ -1,6 +1,6 @@
 """A Taskflow takes card 0 unless told otherwise. It ignores `precision="int8"` on a GPU, but would not on a CPU."""
 
-from ..patching.rules import Rule, along, device
+from ..rules.vocabulary import Rule, along, device
 
 NAME = "PaddleNLP"
 FRAMEWORK = "paddle"

@@ -1,6 +1,6 @@
 """Version 2 takes `use_gpu`, and version 3 `device`. Left to fall back by itself, 3 forgets `enable_mkldnn=False`."""
 
-from ..patching.rules import Rule, flag, to_cpu
+from ..rules.vocabulary import Rule, flag, to_cpu
 
 NAME = "PaddleOCR"
 FRAMEWORK = "paddle"

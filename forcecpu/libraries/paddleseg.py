@@ -5,7 +5,7 @@ from __future__ import annotations
 import types
 from typing import Any
 
-from ..patching.rules import Replacement, Rule, to_cpu
+from ..rules.vocabulary import Replacement, Rule, to_cpu
 
 NAME = "PaddleSeg"
 FRAMEWORK = "paddle"

@@ -1,6 +1,6 @@
 """Told "cpu", PaddleX itself knows which of its models must not use oneDNN."""
 
-from ..patching.rules import Rule, needs_gpu, to_cpu
+from ..rules.vocabulary import Rule, needs_gpu, to_cpu
 
 NAME = "PaddleX"
 FRAMEWORK = "paddle"

@@ -1,6 +1,6 @@
 """A graph in unified memory is read by the card from the host's memory. On a CPU it is an ordinary tensor."""
 
-from ..patching.rules import Rule, needs_gpu
+from ..rules.vocabulary import Rule, needs_gpu
 
 NAME = "PGL"
 FRAMEWORK = "paddle"

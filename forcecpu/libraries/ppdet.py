@@ -3,7 +3,7 @@
 `Detector` is in the repository's `deploy` folder and in no package. It was run by hand, at commit 666f597.
 """
 
-from ..patching.rules import Rule, ScriptRule, device, flag, hint, needs_gpu
+from ..rules.vocabulary import Rule, ScriptRule, device, flag, hint, needs_gpu
 
 NAME = "PaddleDetection"
 FRAMEWORK = "paddle"

@@ -1,6 +1,6 @@
 """`--use_gpu` reaches the action model alone. The AVA helper builds a PaddleDetection trainer of its own."""
 
-from ..patching.rules import Rule, along, flag
+from ..rules.vocabulary import Rule, along, flag
 
 NAME = "PaddleVideo"
 FRAMEWORK = "paddle"

@@ -1,6 +1,6 @@
 """Its transfers go through torch, and are logged there."""
 
-from ..patching.rules import Rule, device
+from ..rules.vocabulary import Rule, device
 
 NAME = "Sentence Transformers"
 FRAMEWORK = "torch"

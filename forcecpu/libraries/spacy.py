@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from ..patching.rules import AUTO, GPU, Replacement
+from ..rules.vocabulary import AUTO, GPU, Replacement
 
 NAME = "spaCy"
 FRAMEWORK = "spacy"

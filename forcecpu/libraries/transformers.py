@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..patching.rules import CPU, GPU, Argument, Replacement, Rule, device, flag, needs_gpu
+from ..rules.vocabulary import CPU, GPU, Argument, Replacement, Rule, device, flag, needs_gpu
 from .accelerate import placement
 
 NAME = "Transformers"

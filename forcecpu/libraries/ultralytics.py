@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..patching.rules import AUTO, GPU, Argument, Rule, read_device
+from ..rules.vocabulary import AUTO, GPU, Argument, Rule, read_device
 
 NAME = "Ultralytics"
 FRAMEWORK = "torch"

@@ -8,7 +8,7 @@ import textwrap
 import types
 import unittest
 
-from forcecpu.accounting import detours, guards, unbound
+from forcecpu.queries import gpu_checks as guards, gpu_only_variables as unbound, transfer_branches as detours
 
 GUARDS = [
     "assert available()",

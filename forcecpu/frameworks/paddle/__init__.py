@@ -9,15 +9,36 @@ from ...patching.patches import Patches
 
 # `operators` comes last, because its wrapper has to go round everybody else's.
 _SUBJECTS = (
-    "factories transfers static loaders inference queries streams graphs runtime amp attention fused batch_norm jit"
-    " sparse classes accuracy master_gradients distributed collectives half_gradients launch operators"
-).split()
+    "tensors.factories",
+    "tensors.transfers",
+    "compilers.static",
+    "tensors.loaders",
+    "inference.config",
+    "runtime.availability",
+    "runtime.streams",
+    "runtime.graphs",
+    "runtime.flags",
+    "precision.amp",
+    "operators.attention",
+    "operators.fused",
+    "distributed.sync_batch_norm",
+    "compilers.jit",
+    "operators.sparse",
+    "operators.class_scores",
+    "operators.cpu_kernel_fixes",
+    "precision.master_gradients",
+    "distributed.groups",
+    "distributed.collectives",
+    "distributed.half_all_reduce",
+    "distributed.launch",
+    "core.interception",
+)
 
 
 def install(patches: Patches, imported_earlier: bool) -> None:
     """`imported_earlier`: the framework was loaded before we were, so it may have seen the card."""
-    patches.step("places", _install, "places", patches)
-    patches.step("the default place", _install, "default", patches, imported_earlier)
+    patches.step("places", _install, "core.places", patches)
+    patches.step("the default place", _install, "core.default_place", patches, imported_earlier)
     for subject in _SUBJECTS:
         patches.step(subject, _install, subject, patches)
     patches.rebind()

@@ -7,7 +7,7 @@ import types
 
 import pytest
 
-from forcecpu.patching.rules import values
+from forcecpu.rules import config_copy as values
 
 MODEL = object()
 

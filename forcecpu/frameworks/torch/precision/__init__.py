@@ -6,14 +6,15 @@ Nothing is put in an operator's way until a program has both asked for a GPU and
 from __future__ import annotations
 
 from ....patching.patches import Patches
-from . import arithmetic, attention, autocast, scaler
-from .arithmetic import REDUCED, notice
+from ..operators import attention
+from . import autocast, installer, scaler
+from .installer import REDUCED, notice
 
 __all__ = ["REDUCED", "install", "notice"]
 
 
 def install(patches: Patches) -> None:
-    patches.step("half precision", arithmetic.install, patches)
+    patches.step("half precision", installer.install, patches)
     patches.step("autocast", autocast.install, patches)
     patches.step("GradScaler", scaler.install, patches)
     patches.step("attention back ends", attention.install, patches)

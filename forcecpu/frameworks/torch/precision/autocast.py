@@ -14,11 +14,12 @@ from typing import Any
 
 import torch
 
-from ....accounting import frames, policy
+from ....accounting import policy
+from ....introspection import frames
 from ....patching.patches import Patches
-from .. import usage
-from ..devices import gpu_name, side_of
-from . import arithmetic, autocast_flags
+from ..core import first_request
+from ..core.devices import gpu_name, side_of
+from . import autocast_flags, installer
 from .autocast_flags import Flags
 
 
@@ -40,7 +41,7 @@ def install(patches: Patches) -> None:
     patches.wrap(torch.autocast, "__init__", _init)
     patches.wrap(torch.autocast, "__enter__", _enter)
     patches.wrap(torch.autocast, "__exit__", _exit)
-    usage.on_first_use(lambda: patches.step("autocast", _begin, patches))
+    first_request.on_first_use(lambda: patches.step("autocast", _begin, patches))
 
 
 def _begin(patches: Patches) -> None:
@@ -70,14 +71,14 @@ def _init(wrapped: Any, context: Any, args: tuple[Any, ...], kwargs: dict[str, A
 
 
 def _enter(wrapped: Any, context: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if (usage.in_use or not policy.redirecting) and context._enabled and gpu_name(context.device):
+    if (first_request.in_use or not policy.redirecting) and context._enabled and gpu_name(context.device):
         policy.request("device", "torch", "torch.autocast", context.device)
-    if not policy.redirecting or not (usage.in_use or _open.regions or gpu_name(context.device)):
+    if not policy.redirecting or not (first_request.in_use or _open.regions or gpu_name(context.device)):
         return wrapped(*args, **kwargs)
     region = _Region(context, autocast_flags.current())
     result = wrapped(*args, **kwargs)
     _open.regions.append(region)
-    if usage.in_use:
+    if first_request.in_use:
         _apply(context)
     elif context.device == "cuda":
         autocast_flags.restore(autocast_flags.current()._replace(gpu=False))
@@ -90,7 +91,7 @@ def _exit(wrapped: Any, context: Any, args: tuple[Any, ...], kwargs: dict[str, A
         if region.context is context:
             _open.regions.remove(region)
             autocast_flags.restore(region.before)
-            if not usage.in_use and context._enabled and context.device == "cuda":
+            if not first_request.in_use and context._enabled and context.device == "cuda":
                 # torch's own warning, held back until it was sure to be true.
                 warnings.warn("CUDA is not available. Disabling autocast.", stacklevel=2)
             break
@@ -101,18 +102,18 @@ def _apply(context: Any) -> None:
     enabled, dtype = bool(context._enabled), context.fast_dtype
     if gpu_name(context.device):
         _mirror(enabled, dtype)
-    elif context.device == "cpu" and arithmetic.has("casting"):
+    elif context.device == "cpu" and installer.has("precision.casting"):
         # Checkpointing re-enters a region, and libraries leave one, by `x.device.type`, which is now "cpu".
         flags = autocast_flags.current()
         _mirror(enabled, flags.gpu_dtype if flags.gpu and not autocast_flags.cpu_takes_float16() else dtype)
     elif enabled:
-        arithmetic.notice(dtype)
+        installer.notice(dtype)
 
 
 def _mirror(enabled: bool, dtype: torch.dtype) -> None:
     if enabled:
-        arithmetic.notice(dtype)
-        arithmetic.require("casting")
+        installer.notice(dtype)
+        installer.require("precision.casting")
     autocast_flags.restore(Flags(enabled, dtype, enabled, dtype))
 
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import torch
 
+from ..core.dispatch import Kernel, Kernels, cast, operator, registered_for
 from . import autocast_flags, hardware
-from .dispatch import Kernel, Kernels, cast, operator, registered_for
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 Policy = Callable[[tuple[Any, ...], dict[str, Any]], Arguments]

@@ -6,7 +6,7 @@ import platform
 
 import torch
 
-from .dispatch import RELEASE
+from ..core.dispatch import RELEASE
 
 _IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
+from ..core.dispatch import native, operator
 from . import hardware
-from .dispatch import native, operator
 from .scratch import Scratch
 
 # Elements of the right-hand matrix widened at a time, per thread: they are still in cache when multiplied.

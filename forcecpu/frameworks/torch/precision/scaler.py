@@ -14,9 +14,9 @@ import torch
 
 from ....accounting import policy
 from ....patching.patches import Patches
-from .. import usage
-from ..devices import gpu_name
-from . import arithmetic
+from ..core import first_request
+from ..core.devices import gpu_name
+from . import installer
 
 _TAKES_DEVICE = hasattr(torch.amp, "GradScaler")
 
@@ -34,7 +34,7 @@ def install(patches: Patches) -> None:
         patches.wrap(module, "amp_definitely_not_available", _unavailable, rebind=False)
         patches.wrap(module._MultiDeviceReplicator, "__init__", _replicator_init)
     patches.on_undo(_waiting.clear)
-    usage.on_first_use(_wake)
+    first_request.on_first_use(_wake)
 
 
 def _init(wrapped: Any, scaler: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -44,7 +44,7 @@ def _init(wrapped: Any, scaler: Any, args: tuple[Any, ...], kwargs: dict[str, An
         args, kwargs = ("cpu", *args[1:]), {key: value for key, value in kwargs.items() if key != "device"}
     wrapped(*args, **kwargs)
     if name and scaler._enabled:
-        if usage.in_use or not policy.redirecting:
+        if first_request.in_use or not policy.redirecting:
             policy.request("device", "torch", "torch.amp.GradScaler", name)
         else:
             scaler._enabled = False
@@ -75,7 +75,7 @@ def _scale(wrapped: Any, scaler: Any, args: tuple[Any, ...], kwargs: dict[str, A
             warnings.warn("GradScaler is enabled, but CUDA is not available. Disabling.", stacklevel=2)
     if _TAKES_DEVICE or not (scaler._enabled and policy.redirecting):
         return wrapped(*args, **kwargs)
-    arithmetic.require("scaler_kernels")
+    installer.require("precision.scaler_kernels")
     return _scale_anywhere(scaler, *args, **kwargs)
 
 

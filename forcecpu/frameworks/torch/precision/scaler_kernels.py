@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import torch
 
-from .dispatch import Kernels
+from ..core.dispatch import Kernels
 
 
 def install(kernels: Kernels) -> None:

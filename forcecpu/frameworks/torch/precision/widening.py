@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from .dispatch import Kernel, cast
+from ..core.dispatch import Kernel, cast
 
 HALVES = frozenset((torch.float16, torch.bfloat16))
 WIDER = {torch.float16: torch.float32, torch.bfloat16: torch.float32, torch.complex32: torch.complex64}

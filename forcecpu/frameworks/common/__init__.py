@@ -1,0 +1,1 @@
+"""What the patches of torch and Paddle share."""

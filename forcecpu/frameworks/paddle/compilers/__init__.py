@@ -1,0 +1,1 @@
+"""Compiled graphs, whose operators do not pass through Python."""

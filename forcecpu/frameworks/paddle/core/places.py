@@ -1,0 +1,183 @@
+"""Places: each accelerator's place becomes a CPU place that remembers what was asked for."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import paddle
+from paddle.base import core, framework
+
+from ....accounting import policy
+from ....introspection.frames import called_by_framework
+from ....patching.patches import Patches
+from . import placement
+from .reporting import report
+
+CARD = "gpu:0"
+CPUPlace = core.CPUPlace
+
+_CLASSES = {
+    "CUDAPlace": "gpu",
+    "XPUPlace": "xpu",
+    "IPUPlace": "ipu",
+    "CustomPlace": "custom",
+    "CUDAPinnedPlace": "gpu_pinned",
+    "XPUPinnedPlace": "xpu_pinned",
+}
+_KINDS = "gpu cuda dcu xpu npu mlu ipu mps gcu sdaa intel_gpu intel_hpu metax_gpu iluvatar_gpu biren_gpu".split()
+_NAME = re.compile(rf"({'|'.join(_KINDS + list(core.get_all_custom_device_type()))})(:\d+)?|[gx]pu_pinned", re.I)
+_DEVICE_NOTE = "_forcecpu_card"
+
+
+class StandInPlace(core.CPUPlace):
+    """To Paddle this is the CPU, so its own guards, executors and loaders carry our choice about for us."""
+
+    def __init__(self, name: str = CARD) -> None:
+        super().__init__()
+        self.name = name
+
+    def get_device_id(self) -> int:
+        return int(self.name.partition(":")[2] or 0)
+
+    _get_device_id = gpu_device_id = get_device_id
+
+    def get_device_type(self) -> str:
+        return self.name.partition(":")[0]
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        # Paddle 3's factories refuse pin_memory=True unless isinstance() finds a card. Wrapping them all
+        # instead would slow down every program.
+        frame = sys._getframe(1)
+        if "pin_memory" in frame.f_code.co_varnames and called_by_framework() and frame.f_locals.get("pin_memory"):
+            return core.CUDAPinnedPlace if is_pinned(self.name) else core.CUDAPlace
+        # paddle.Model gathers the ranks' predictions only on a card.
+        if frame.f_code.co_name == "predict_batch" and frame.f_globals.get("__name__") == "paddle.hapi.model":
+            return core.CUDAPlace
+        return StandInPlace
+
+
+class PlaceOfUnusualTensor(core.Place):
+    """`tensor.place` for a tensor that is not on the usual side, so that `x.to(y.place)` finds the right one."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.set_place(CPUPlace())
+
+
+# These convert to themselves. Taking the short cut pays for the wrappers on the same path.
+_SETTLED = frozenset((CPUPlace, StandInPlace, type(None)))
+
+
+def name_of(place: Any) -> str | None:
+    """The accelerator that a place or a string asks for, or None for the host and for anything else."""
+    kind = type(place)
+    if kind is CPUPlace or place is None:
+        return None
+    if kind is StandInPlace:
+        return place.name
+    if isinstance(place, str):
+        return str(place) if _NAME.fullmatch(place) else getattr(place, _DEVICE_NOTE, None)
+    if is_borrowed(place) and place.is_cpu_place():
+        return CARD if placement.card_is_usual != (kind is PlaceOfUnusualTensor) else None
+    return real_name_of(place)
+
+
+def real_name_of(place: Any) -> str | None:
+    """The name of a place that really is an accelerator's."""
+    if type(place).__name__ in _CLASSES or (is_borrowed(place) and place._type() and not place.is_cpu_place()):
+        return str(place)[len("Place(") : -1]
+    return None
+
+
+def is_borrowed(place: Any) -> bool:
+    """Whether this is some tensor's own place, and thus no request in itself."""
+    return type(place) in (core.Place, PlaceOfUnusualTensor)
+
+
+def is_pinned(name: str) -> bool:
+    return name.endswith("_pinned")
+
+
+def is_card(name: str | None) -> bool:
+    return name is not None and not is_pinned(name)
+
+
+def install(patches: Patches) -> None:
+    for class_name, kind in _CLASSES.items():
+        if hasattr(core, class_name):
+            _replace_constructor(patches, getattr(core, class_name), kind)
+    patches.around(framework, "_get_paddle_place", _converting)
+    patches.around(paddle.device, "_convert_to_place", _converting)
+    for function, kind in (("cuda_places", "gpu"), ("xpu_places", "xpu")):
+        patches.wrap(framework, function, _listing(kind), optional=True)
+    patches.wrap(framework, "cuda_pinned_places", _pinned_places, optional=True)
+    if isinstance(vars(placement.Tensor).get("device"), property):
+        _note_side_on_devices(patches)
+
+
+def _replace_constructor(patches: Patches, place_class: Any, kind: str) -> None:
+    original = place_class.__new__
+
+    # Paddle 2.6 exits the process from these constructors, so the swap has to happen in __new__.
+    def construct(cls: type, *args: Any, **kwargs: Any) -> Any:
+        values = (*args, *kwargs.values())
+        name = next((value for value in values if isinstance(value, str)), kind)
+        name += "".join(f":{max(value, 0)}" for value in values if isinstance(value, int))
+        if called_by_framework():
+            return StandInPlace(name) if policy.redirecting else original(cls)
+        if not report("device", f"paddle.{place_class.__name__}", name, explicit=is_card(name)):
+            return original(cls)
+        # The place may go straight to a compiled function.
+        placement.before_listing()
+        return StandInPlace(name)
+
+    patches.set(place_class, "__new__", staticmethod(construct))
+
+
+def _converting(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def convert(place: Any) -> Any:
+        if type(place) in _SETTLED:
+            return place
+        if type(place) is str and place == "cpu":
+            return CPUPlace()
+        if policy.redirecting:
+            name = name_of(place) if isinstance(place, str) else real_name_of(place)
+            if name is not None:
+                return StandInPlace(name)
+        return original(place)
+
+    return convert
+
+
+def _listing(kind: str) -> Callable[..., Any]:
+    def places(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if not policy.request("device", "paddle", f"paddle.static.{wrapped.__name__}", kind):
+            return wrapped(*args, **kwargs)
+        ids = args[0] if args else kwargs.get("device_ids")
+        ids = ids if isinstance(ids, (list, tuple)) else [ids or 0]
+        return [StandInPlace(f"{kind}:{index}") for index in ids]
+
+    return places
+
+
+def _pinned_places(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if not policy.request("device", "paddle", "paddle.base.cuda_pinned_places", "gpu_pinned"):
+        return wrapped(*args, **kwargs)
+    count = args[0] if args else kwargs.get("device_count")
+    return [StandInPlace("gpu_pinned")] * (1 if count is None else count)
+
+
+def _note_side_on_devices(patches: Patches) -> None:
+    original = vars(placement.Tensor)["device"]
+
+    def device(tensor: Any) -> Any:
+        value = original.__get__(tensor)
+        if policy.redirecting and placement.on_card(tensor):
+            setattr(value, _DEVICE_NOTE, CARD)
+        return value
+
+    patches.set(placement.Tensor, "device", property(device, doc=original.__doc__))

@@ -1,0 +1,81 @@
+"""paddle.distributed.launch, which starts one rank for each card that it is given or can see."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterable, MutableMapping
+from typing import Any
+
+from ....accounting import policy
+from ....patching.patches import Patches
+from ...common import cores
+
+Function = Callable[..., Any]
+
+_LOOPBACK = "127.0.0.1"
+
+
+def visible_cards() -> list[str]:
+    """The cards that the user listed before we hid them."""
+    for listed in (os.environ.get("CUDA_VISIBLE_DEVICES", ""), cores.variable_at_start("CUDA_VISIBLE_DEVICES")):
+        if listed not in ("", "-1", "all"):
+            return listed.split(",")
+    return []
+
+
+def prefer_loopback(environ: MutableMapping[str, str], endpoints: Iterable[str]) -> None:
+    """gloo looks up the machine's name unless it is given an interface, and in a container that often fails."""
+    if sys.platform == "linux" and all(endpoint.startswith((f"{_LOOPBACK}:", "localhost:")) for endpoint in endpoints):
+        environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+
+
+def install(patches: Patches) -> None:
+    patches.on_import("paddle.distributed.launch.context", lambda module: _patch_context(patches, module))
+    patches.on_import("paddle.distributed.fleet.launch_utils", lambda module: _patch_old_launcher(patches, module))
+
+
+def _patch_old_launcher(patches: Patches, module: Any) -> None:
+    def choosing_mode(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return module.DeviceMode.GPU if policy.redirecting and args == ("nccl",) else wrapped(*args, **kwargs)
+
+    def listing_cards(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        asked = args[0] if args else None
+        if not policy.request("device", "paddle", "paddle.distributed.fleet.launch", f"gpu:{asked or 0}"):
+            return wrapped(*args, **kwargs)
+        return [str(index) for index in range(len(asked.split(",") if asked else visible_cards()) or 1)]
+
+    patches.wrap(module, "get_device_mode", choosing_mode, optional=True)
+    patches.wrap(module, "get_gpus", listing_cards, optional=True)
+
+
+def _patch_context(patches: Patches, module: Any) -> None:
+    # The launcher reads its arguments and then builds a Node, which is not told them.
+    arguments: list[Any] = []
+
+    def reading(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        wrapped(*args, **kwargs)
+        arguments[:] = [instance.args]
+        if instance.args.devices:
+            policy.request("device", "paddle", "paddle.distributed.launch", f"gpu:{instance.args.devices}")
+        if policy.redirecting:
+            instance.args.enable_gpu_log = False
+
+    def finding_devices(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if not (policy.redirecting and arguments):
+            return wrapped(*args, **kwargs)
+        asked = [card.strip() for card in (arguments[0].devices or "").split(",") if card.strip()]
+        cards = visible_cards() or [str(index) for index in range(max(map(int, asked), default=-1) + 1)]
+        kinds = module.device.DeviceType
+        return module.device.Device(kinds.GPU if cards else kinds.CPU, labels=cards)
+
+    def finding_address(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        given = arguments[0] if arguments else None
+        if policy.redirecting and given and str(given.nnodes) == "1" and not (given.master or given.ips):
+            instance.hostname = "localhost"
+            return _LOOPBACK
+        return wrapped(*args, **kwargs)
+
+    patches.wrap(module.Context, "set_env_in_args", reading)
+    patches.wrap(module.device.Device, "parse_device", finding_devices)
+    patches.wrap(module.Node, "get_host_ip", finding_address)

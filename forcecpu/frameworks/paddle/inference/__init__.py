@@ -1,0 +1,1 @@
+"""paddle.inference: configs and predictors."""

@@ -1,0 +1,220 @@
+"""CPU kernels whose answer differs from the card's by more than rounding. Only the card's tensors are put right."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import cache, partial
+from inspect import unwrap
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import _C_ops
+
+from ....accounting import policy
+from ....patching.patches import Patches
+from ..core import first_request, placement
+from ..core.placement import Tensor
+from ..core.places import CPUPlace
+from ..precision import half
+
+Function = Callable[..., Any]
+
+# A card adds in a tree. A CPU adds in a row, and the mean of 16 million tenths comes to 0.115.
+_LONG = 2**17
+_SUMS = (
+    "dist dot frobenius_norm l1_norm logsumexp mean mean_all nll_loss p_norm pool2d pool3d squared_l2_norm sum var"
+).split()
+# Operators that add along rows and keep them, and how many rows each has.
+_ROWS: dict[str, Callable[[Any, tuple[Any, ...]], int]] = {
+    "cumsum": lambda x, args: 1 if args[2] else x._numel() // max(x.shape),
+    "group_norm": lambda x, args: x.shape[0] * args[4],
+    "instance_norm": lambda x, args: math.prod(x.shape[:2]),
+    "layer_norm": lambda x, args: math.prod(x.shape[: args[4]]),
+}
+# The CPU's softmax takes no logit to be more than 64 below the largest.
+_FLOOR = -63.9
+
+# Taken before any patch, so that autocast and the log know nothing of them.
+_add, _min, _max, _scale, _assign = _C_ops.add, _C_ops.min, _C_ops.max, _C_ops.scale, _C_ops.assign_out_
+_copy_to = unwrap(Tensor._copy_to)
+
+
+def install(patches: Patches) -> None:
+    first_request.defer(patches, "the accuracy of CPU kernels", _install)
+
+
+def _install(patches: Patches) -> None:
+    for name in _SUMS:
+        patches.around(_C_ops, name, _summing, optional=True)
+    for name, count_rows in _ROWS.items():
+        patches.around(_C_ops, name, partial(_along_rows, count_rows))
+    patches.around(_C_ops, "log_softmax", _log_softmax)
+    patches.around(_C_ops, "cross_entropy_with_softmax", _cross_entropy)
+    patches.around(_C_ops, "adam_", _adam)
+    patches.around(_C_ops, "rnn", _rnn)
+
+
+def _applies(value: Any) -> bool:
+    if not (policy.redirecting and first_request.in_use and isinstance(value, Tensor)):
+        return False
+    # A float32 copy of a half tensor is on no side, but with the card in use it is very likely the card's.
+    return placement.on_card(value) or half.is_widening()
+
+
+def _summing(original: Function) -> Function:
+    def reduce(*args: Any, **kwargs: Any) -> Any:
+        result = original(*args, **kwargs)
+        x = _long_input(args, kwargs)
+        if x is None:
+            return result
+        first = result[0] if isinstance(result, (tuple, list)) else result
+        if x._numel() < _LONG * first._numel() or first.dtype != paddle.float32:
+            return result
+        return _in_float64(original, args, kwargs)
+
+    return reduce
+
+
+def _along_rows(count_rows: Callable[[Any, tuple[Any, ...]], int], original: Function) -> Function:
+    def operator(*args: Any, **kwargs: Any) -> Any:
+        x = _long_input(args, kwargs)
+        if x is None or kwargs.keys() - {"out"} or x._numel() < _LONG * count_rows(x, args):
+            return original(*args, **kwargs)
+        return _in_float64(original, args, kwargs)
+
+    return operator
+
+
+def _long_input(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    x: Any = args[0] if args else kwargs.get("x", kwargs.get("input"))
+    is_long = isinstance(x, Tensor) and x._is_initialized() and x._numel() >= _LONG
+    return x if is_long and x.dtype == paddle.float32 and _applies(x) and kwargs.get("out") is None else None
+
+
+def _in_float64(operator: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return half.convert(operator(*map(_doubled, args), **half.convert(kwargs, _doubled)), _single)
+
+
+def _single(value: Any) -> Any:
+    is_double = isinstance(value, Tensor) and value.dtype == paddle.float64 and value._is_initialized()
+    return half.cast(value, paddle.float32) if is_double else value
+
+
+def _doubled(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return half.cast(value, paddle.float64) if value.dtype == paddle.float32 else value
+    is_single = getattr(value, "name", value) in ("FP32", "FLOAT32", "float32")
+    return paddle.float64 if is_single else value
+
+
+def _log_softmax(original: Function) -> Function:
+    def log_softmax(*args: Any, **kwargs: Any) -> Any:
+        result = original(*args, **kwargs)
+        if len(args) != 2 or not _applies(args[0]) or not _reaches(_min, result, _FLOOR):
+            return result
+        return _corrected(result, _exact_log_softmax(*args))
+
+    return log_softmax
+
+
+def _cross_entropy(original: Function) -> Function:
+    def cross_entropy_with_softmax(logits: Any, label: Any, *options: Any) -> Any:
+        softmax, loss = original(logits, label, *options)
+        soft_label, use_softmax, _, ignore_index, axis = options
+        if not (use_softmax and _applies(logits)):
+            return softmax, loss
+        if not (_reaches(_min, softmax, np.exp(_FLOOR)) if soft_label else _reaches(_max, loss, -_FLOOR)):
+            return softmax, loss
+        logs, labels = _exact_log_softmax(logits, axis), label.numpy()
+        if soft_label:
+            exact = -(labels * np.where(labels == 0, 0, logs)).sum(axis, keepdims=True)
+        else:
+            labels = labels.reshape(loss.shape)
+            ignored = labels == ignore_index
+            exact = np.where(ignored, 0, -np.take_along_axis(logs, np.where(ignored, 0, labels), axis))
+        return softmax, _corrected(loss, exact)
+
+    return cross_entropy_with_softmax
+
+
+def _reaches(extreme: Function, values: Any, bound: float) -> bool:
+    if not values._numel():
+        return False
+    found = extreme(values.detach(), [], False).item()
+    # Negated, so that one row's NaN does not hide the others.
+    return not (found > bound if extreme is _min else found < bound)
+
+
+def _exact_log_softmax(logits: Any, axis: int) -> Any:
+    values = logits.numpy()
+    with np.errstate(invalid="ignore"):
+        shifted = values - values.max(axis, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+
+
+def _corrected(result: Any, exact: Any) -> Any:
+    """Adds a constant, because the kernel's gradient is right."""
+    values = result.numpy()
+    with policy.already_counted():
+        return _add(result, Tensor((exact - values).astype(values.dtype), CPUPlace()))
+
+
+def _rnn(original: Function) -> Function:
+    # The CPU's kernel leaves the layer's dropout state with a shape and no memory, and copying the layer fails.
+    def rnn(x: Any, states: Any, weights: Any, lengths: Any, dropout_state: Any, *options: Any) -> Any:
+        result = original(x, states, weights, lengths, dropout_state, *options)
+        if _applies(x) and isinstance(dropout_state, Tensor):
+            try:
+                # With dropout at work it holds the mask, which the backward pass needs.
+                _copy_to(dropout_state, CPUPlace(), True)
+            except RuntimeError:
+                dropout_state.get_tensor().set(np.zeros([1], "uint8"), CPUPlace())
+        return result
+
+    return rnn
+
+
+def _adam(original: Function) -> Function:
+    # For a sparse gradient, the CPU's kernel corrects its moments' bias for the step after this one.
+    def adam_(*args: Any) -> Any:
+        if not (_applies(args[0]) and args[1].is_selected_rows()):
+            return original(*args)
+        # Paddle 3 has one more moment before the powers of the betas.
+        first = 6 if len(args) > 16 else 5
+        powers, betas = args[first : first + 2], [float(beta) for beta in args[first + 4 : first + 6]]
+        if not all(betas) or not _sparse_adam_runs_ahead():
+            return original(*args)
+        behind = [_scale(power, 1 / beta, 0.0, True) for power, beta in zip(powers, betas)]
+        before = behind[1].item()
+        result = original(*args[:first], *behind, *args[first + 2 :])
+        # A step that overflowed is skipped.
+        if behind[1].item() != before:
+            for power, beta in zip(powers, betas):
+                _assign(_scale(power, beta, 0.0, True), power)
+        return result
+
+    return adam_
+
+
+_probing = False
+
+
+def _sparse_adam_runs_ahead() -> bool:
+    return not _probing and _probe()
+
+
+@cache
+def _probe() -> bool:
+    """Adam's first step is as long as its learning rate."""
+    global _probing
+    _probing = True
+    try:
+        with policy.already_counted(), paddle.enable_grad(), paddle.utils.unique_name.guard("forcecpu"):
+            table = paddle.nn.Embedding(1, 1, sparse=True, weight_attr=paddle.nn.initializer.Constant(0.0))
+            table(paddle.zeros([1], "int64")).backward()
+            paddle.optimizer.Adam(1.0, parameters=table.parameters()).step()
+            return bool(table.weight.item() > -0.9)
+    finally:
+        _probing = False

@@ -1,0 +1,41 @@
+"""Empty batches, which the CPU kernels of older Paddles refuse or crash on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import paddle
+
+from ....accounting import policy
+from ..core.placement import Tensor
+from ..precision import half
+
+NEEDED = paddle.__version__.startswith(("2.", "3.0.", "3.1.", "3.2."))
+
+# Operators that treat each row of their first input by itself.
+_ROW_WISE = frozenset(
+    """__add__ __matmul__ __mul__ __sub__ __truediv__ add batch_norm bicubic_interp bilinear_interp conv2d
+    conv2d_transpose conv3d depthwise_conv2d divide flatten group_norm instance_norm layer_norm linear log_softmax
+    matmul multiply nearest_interp pool2d pool3d softmax subtract""".split()
+)
+
+
+def run(name: str, operator: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Runs the operator on one row of zeros, to learn the result's shape, and keeps none of that row."""
+    batch = args[0] if args else None
+    if name not in _ROW_WISE or not isinstance(batch, Tensor) or batch.ndim < 2 or batch.shape[0] != 0:
+        return operator(*args, **kwargs)
+    if (name == "matmul" and args[2]) or (name == "flatten" and args[1] % batch.ndim == 0):
+        return operator(*args, **kwargs)
+
+    def one_row(value: Any) -> Any:
+        is_empty = isinstance(value, Tensor) and value.shape[:1] == [0]
+        if is_empty:
+            return paddle.zeros([1, *value.shape[1:]], value.dtype)
+        # The row of zeros must not reach the running statistics.
+        return value.clone() if name == "batch_norm" and isinstance(value, Tensor) else value
+
+    with policy.already_counted():
+        result = operator(*map(one_row, args), **kwargs)
+    return half.convert(result, lambda value: value[:0] if isinstance(value, Tensor) and value.ndim else value)

@@ -1,0 +1,145 @@
+"""Fused operators that exist only for accelerators: a stand-in for the common ones, a clear error for the rest."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Callable
+from math import log
+from typing import Any
+
+import paddle
+from paddle import _C_ops, _legacy_C_ops
+
+from ....accounting import errors, policy
+from ....patching.patches import Patches
+from ..core.reporting import report
+from ..precision import half
+from . import fused_layers
+
+Function = Callable[..., Any]
+
+_SPECIALISED = re.compile(
+    r"fused_|flash|fp8_|moe_|.*_attention|.*multihead|llm_|weight_(only|quantize|dequantize)|rms_norm|resnet_|cudnn_"
+)
+
+
+def _linear(x: Any, y: Any, bias: Any, transpose_x: bool, transpose_y: bool, activation: str | None) -> Any:
+    result = paddle.matmul(x, y, transpose_x, transpose_y)
+    result = result if bias is None else result + bias
+    if activation == "gelu":
+        # cuBLAS has only the tanh form.
+        return paddle.nn.functional.gelu(result, approximate=True)
+    return paddle.nn.functional.relu(result) if activation == "relu" else result
+
+
+def _matmul_bias(
+    x: Any, y: Any, bias: Any = None, transpose_x: bool = False, transpose_y: bool = False, name: Any = None
+) -> Any:
+    return _linear(x, y, bias, transpose_x, transpose_y, None)
+
+
+def _linear_activation(
+    x: Any, y: Any, bias: Any, trans_x: bool = False, trans_y: bool = False, activation: str | None = None
+) -> Any:
+    return _linear(x, y, bias, trans_x, trans_y, activation)
+
+
+def _dropout_add(
+    x: Any, y: Any, p: float = 0.5, training: bool = True, mode: str = "upscale_in_train", name: Any = None
+) -> Any:
+    return paddle.nn.functional.dropout(x, p, training=training, mode=mode) + y
+
+
+def _masked_softmax(x: Any, mask: Any, name: Any = None) -> Any:
+    return paddle.nn.functional.softmax(x + mask)
+
+
+def _causal_softmax(x: Any) -> Any:
+    above = paddle.triu(paddle.full(x.shape[-2:], -1e30), 1)
+    return paddle.nn.functional.softmax(x.astype("float32") + above).astype(x.dtype)
+
+
+def _rotary_embedding(
+    q: Any,
+    k: Any = None,
+    v: Any = None,
+    sin: Any = None,
+    cos: Any = None,
+    position_ids: Any = None,
+    use_neox_rotary_style: bool = True,
+    time_major: bool = False,
+    rotary_emb_base: float = 10000.0,
+) -> tuple[Any, ...]:
+    length, features = q.shape[0 if time_major else 1], q.shape[-1]
+    if sin is None or cos is None:
+        pairs = (paddle.arange(features) // 2).astype("float32")
+        angles = paddle.arange(length, dtype="float32")[:, None] * paddle.exp(
+            -2 * pairs / features * log(rotary_emb_base)
+        )
+        sin, cos = paddle.sin(angles), paddle.cos(angles)
+    positions = paddle.arange(length)[None] if position_ids is None else position_ids
+    positions = positions.T if time_major else positions
+    wide = "float64" if q.dtype == paddle.float64 else "float32"
+    sin, cos = (table.reshape([-1, features]).astype(wide)[positions].unsqueeze(2) for table in (sin, cos))
+
+    def rotate(given: Any) -> Any:
+        x = given.astype(wide)
+        # Paddle calls it "neox" when neighbours are paired, and not the two halves.
+        if use_neox_rotary_style:
+            turned = paddle.stack([-x[..., 1::2], x[..., 0::2]], -1).flatten(-2)
+        else:
+            turned = paddle.concat([-x[..., features // 2 :], x[..., : features // 2]], -1)
+        return (x * cos + turned * sin).astype(given.dtype)
+
+    return tuple(None if x is None else rotate(x) for x in (q, k, v))
+
+
+_STAND_INS: dict[str, dict[str, Function]] = {
+    "paddle.incubate.nn.functional": {
+        "fused_matmul_bias": _matmul_bias,
+        "fused_linear_activation": _linear_activation,
+        "fused_dropout_add": _dropout_add,
+        "fused_rotary_position_embedding": _rotary_embedding,
+        **fused_layers.STAND_INS,
+    },
+    "paddle.incubate": {"softmax_mask_fuse": _masked_softmax, "softmax_mask_fuse_upper_triangle": _causal_softmax},
+}
+
+
+def install(patches: Patches) -> None:
+    for module, functions in _STAND_INS.items():
+        for name, stand_in in functions.items():
+            patches.wrap(sys.modules[module], name, _standing_in(f"{module}.{name}", stand_in), optional=True)
+    for operators in (_C_ops, _legacy_C_ops):
+        for name in filter(_SPECIALISED.match, dir(operators)):
+            patches.around(operators, name, _explaining(name))
+
+
+def _standing_in(api: str, stand_in: Function) -> Function:
+    def call(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if not report("kernel", api, "gpu", explicit=False):
+            return wrapped(*args, **kwargs)
+        with policy.already_counted():
+            return stand_in(*args, **kwargs)
+
+    return call
+
+
+def _explaining(name: str) -> Callable[[Function], Function]:
+    def make(original: Function) -> Function:
+        def operator(*args: Any, **kwargs: Any) -> Any:
+            try:
+                return original(*args, **kwargs)
+            except (RuntimeError, NotImplementedError, ValueError) as error:
+                # Half precision is met further out, by trying again in float32.
+                if not policy.redirecting or not half.lacks_kernel(error) or "wrong DataType" in str(error):
+                    raise
+                way_out = (
+                    "Paddle has this kernel for accelerators only: switch the fused path off in the model's settings."
+                )
+                raise errors.unsupported(f"Paddle's operator {name}", way_out) from error
+
+        return operator
+
+    return make

@@ -1,0 +1,206 @@
+"""Half precision, for which Paddle has few CPU kernels: tensors keep their dtype and operators run in float32."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+import paddle
+from paddle import _C_ops
+from paddle.base import core
+
+from ..core import first_request, placement
+from ..core.placement import Tensor
+from . import rounding
+
+_DTYPE_CLASSES = (core.DataType, core.VarDesc.VarType)
+# Paddle has two enumerations of dtypes, whose members differ in name and number.
+_HALF_NAMES = frozenset(("FP16", "BF16", "FLOAT16", "BFLOAT16"))
+_NO_KERNEL = re.compile(r"kernel .* is not registered|does not have kernel|no kernels which are registered")
+HALVES = (paddle.float16, paddle.bfloat16)
+
+# Operators that do no arithmetic. Many share memory with their input, which a conversion would put an end to.
+VIEWS = frozenset(
+    """_getitem_dygraph _setitem_dygraph _slice _tensor_use_gpudnn as_strided assign assign_ assign_out_ cast cast_
+    clone contiguous copy_ detach diagonal empty empty_like flatten flatten_ full full_ full_like indices memcpy numel
+    reshape reshape_ run_program shape shape64 share_data share_data_ slice squeeze squeeze_ strided_slice
+    tensor_unfold transpose transpose_ unbind unsqueeze unsqueeze_ values view_dtype view_shape view_slice""".split()
+)
+# Operators that only move values: widening a whole table to fetch a few rows would be waste.
+_MOVERS = frozenset("concat embedding expand gather gather_nd index_select split split_with_num stack tile".split())
+# Operators that take float32 parameters beside a half input, and whose statistics stay in float32.
+NORMS = frozenset("batch_norm batch_norm_ fused_rms_norm_ext group_norm instance_norm layer_norm rms_norm".split())
+_OPTIMISERS = frozenset(
+    """adadelta_ adagrad_ adam_ adamax_ adamw_ asgd_ lamb_ lars_momentum_ merged_adam_ merged_momentum_ momentum_
+    nadam_ radam_ rmsprop_ rprop_ sgd_""".split()
+)
+_UPDATERS = _OPTIMISERS | {"check_finite_and_unscale", "check_finite_and_unscale_"}
+_WRITERS = _UPDATERS | {"_setitem_dygraph"}
+
+# Taken before any patch, so that a conversion is not itself intercepted.
+_cast = _C_ops.cast
+
+_widening = ContextVar("forcecpu_widening", default=False)
+
+
+def cast(x: Any, dtype: Any) -> Any:
+    result = _cast(x, dtype)
+    return rounding.to_nearest(x, result) if first_request.in_use else result
+
+
+def is_widening() -> bool:
+    """Whether the operator now running was given float32 copies of half tensors."""
+    return _widening.get()
+
+
+def is_half(dtype: Any) -> bool:
+    return isinstance(dtype, _DTYPE_CLASSES) and dtype.name in _HALF_NAMES
+
+
+def lacks_kernel(error: Exception) -> bool:
+    return _NO_KERNEL.search(str(error)) is not None
+
+
+def holds_half(tensor: Any) -> bool:
+    # Paddle 2.6 crashes if asked for the element size of an output that is still to be filled in.
+    return (not tensor._is_initialized() or tensor.element_size() == 2) and tensor.dtype in HALVES
+
+
+def writes_in_place(name: str) -> bool:
+    return name in _WRITERS or (name.endswith("_") and not name.endswith("__"))
+
+
+def convert(values: Any, change: Callable[[Any], Any]) -> Any:
+    """`values` with `change` applied to everything inside its lists, tuples and dicts."""
+    if type(values) in (list, tuple):
+        return type(values)([convert(value, change) for value in values])
+    if type(values) is dict:
+        return {key: convert(value, change) for key, value in values.items()}
+    return change(values)
+
+
+def run(name: str, operator: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if name in _UPDATERS and paddle.is_grad_enabled():
+        with paddle.no_grad():
+            return run(name, operator, args, kwargs)
+    given = (*args, *kwargs.values())
+    tensors = list(placement.tensors_in(given))
+    halves = [tensor for tensor in tensors if holds_half(tensor)]
+    if not paddle.in_dynamic_mode():
+        return _in_graph(name, operator, args, kwargs)
+    if not (halves or any(map(is_half, given))):
+        return operator(*args, **kwargs)
+    if name in VIEWS or (name in _MOVERS and not _needs_gradient(halves)):
+        try:
+            return operator(*args, **kwargs)
+        except (RuntimeError, NotImplementedError, ValueError) as error:
+            if "kernel" not in str(error):
+                raise
+    return _in_float32(name, operator, args, kwargs, tensors, halves)
+
+
+def _in_graph(name: str, operator: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Paddle 3 refuses to add an operator to a static graph if it has no kernel for the dtype."""
+    dtypes = []
+
+    def widen(value: Any) -> Any:
+        if not (isinstance(value, paddle.pir.Value) and is_half(value.dtype)):
+            return value
+        dtypes.append(value.dtype)
+        return cast(value, paddle.float32)
+
+    def narrow(value: Any) -> Any:
+        return (
+            cast(value, dtypes[0]) if isinstance(value, paddle.pir.Value) and value.dtype == paddle.float32 else value
+        )
+
+    try:
+        return operator(*args, **kwargs)
+    except TypeError as error:
+        # A norm writes to its statistics alone, and they are in float32 already.
+        if (writes_in_place(name) and name not in NORMS) or "Check data type error" not in str(error):
+            raise
+        args, kwargs = convert((args, kwargs), widen)
+        if not dtypes:
+            raise
+    result = operator(*args, **kwargs)
+    if name in NORMS and isinstance(result, (tuple, list)):
+        return (narrow(result[0]), *result[1:])
+    return convert(result, narrow)
+
+
+def _needs_gradient(tensors: list[Any]) -> bool:
+    return paddle.is_grad_enabled() and not all(tensor.stop_gradient for tensor in tensors)
+
+
+def _in_float32(
+    name: str,
+    operator: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    tensors: list[Any],
+    halves: list[Any],
+) -> Any:
+    wide = {id(tensor): cast(tensor, paddle.float32) for tensor in halves if tensor._is_initialized()}
+    if name in _OPTIMISERS:
+        # Only the GPU's kernels update the float32 master copy, and it is the one that must not lose small steps.
+        masters = {_master_of(tensor): tensor for tensor in tensors}
+        wide.update({id(each): masters[each.name] for each in placement.tensors_in(args[:1]) if each.name in masters})
+
+    def widen(value: Any) -> Any:
+        return paddle.float32 if is_half(value) else wide.get(id(value), value)
+
+    token = _widening.set(True)
+    try:
+        result = operator(*convert(args, widen), **convert(kwargs, widen))
+    finally:
+        _widening.reset(token)
+    originals = {id(wide[id(tensor)]): tensor for tensor in halves if id(tensor) in wide}
+    written = [value for value in placement.tensors_in((result,)) if id(value) in originals]
+    if name in _WRITERS:
+        written += [wide[id(tensor)] for tensor in placement.tensors_in(args[:1]) if id(tensor) in wide]
+    if writes_in_place(name) or "out" in kwargs:
+        for key, value in {id(value): value for value in written}.items():
+            _write_back(originals[key], value)
+    dtype = _result_dtype(name, (*args, *kwargs.values()), tensors, halves)
+    first = next(placement.tensors_in((result,)), None)
+    inputs = set(map(id, tensors))
+
+    def narrow(value: Any) -> Any:
+        if id(value) in originals:
+            return originals[id(value)]
+        if not isinstance(value, Tensor) or id(value) in inputs or (name in NORMS and value is not first):
+            return value
+        if dtype is None or value.dtype != paddle.float32 or not value._is_initialized():
+            return value
+        return cast(value, dtype)
+
+    return convert(result, narrow)
+
+
+def _master_of(tensor: Any) -> str | None:
+    """The name of the parameter whose master copy this is."""
+    parameter, _, number = tensor.name.rpartition("_fp32_master_")
+    return parameter if parameter and number.isdigit() else None
+
+
+def _result_dtype(name: str, given: tuple[Any, ...], tensors: list[Any], halves: list[Any]) -> Any:
+    """The dtype that a GPU would give, or None for float32."""
+    for value in given:
+        if isinstance(value, _DTYPE_CLASSES) and value.name.startswith(("FP", "BF", "FLOAT")):
+            return value if is_half(value) else None
+    if name in NORMS or name.endswith("_interp"):
+        return tensors[0].dtype if holds_half(tensors[0]) else None
+    promoted = any(tensor.dtype == paddle.float32 and tensor.ndim > 0 for tensor in tensors[:2])
+    return None if promoted or len({tensor.dtype for tensor in halves}) > 1 else halves[0].dtype
+
+
+def _write_back(tensor: Any, value: Any) -> None:
+    narrowed = cast(value, tensor.dtype)
+    if _needs_gradient([tensor, narrowed]):
+        tensor[...] = narrowed
+    else:
+        with paddle.no_grad():
+            _C_ops.assign_out_(narrowed, tensor)

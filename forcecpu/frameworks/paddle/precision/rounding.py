@@ -1,0 +1,53 @@
+"""Conversions to half precision. A card rounds to the nearest value, and some of Paddle's CPU builds cut bits off.
+
+That error is always towards zero, so it adds up from one operator to the next.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import _C_ops
+
+from ..core.placement import Tensor
+from ..core.places import CPUPlace
+
+# Taken before any patch, so that the probe is not intercepted.
+_cast, _full = _C_ops.cast, _C_ops.full
+
+
+def widened(array: Any) -> Any:
+    """Paddle holds bfloat16 in arrays of uint16."""
+    dtype = getattr(array, "dtype", None)
+    if dtype == np.uint16:
+        return (array.astype(np.uint32) << 16).view(np.float32)
+    return array.astype(np.float32) if dtype == np.float16 else array
+
+
+def narrowed(array: Any, dtype: str) -> Any:
+    with np.errstate(over="ignore"):
+        if dtype == "float16":
+            return array.astype(np.float16)
+        bits = array.astype(np.float32, copy=False).view(np.uint32)
+        rounded = (bits + np.uint32(0x7FFF) + ((bits >> 16) & 1)) >> 16
+    return np.where(np.isnan(array), 0x7FC0, rounded).astype(np.uint16)
+
+
+def to_nearest(source: Any, result: Any) -> Any:
+    """`result`, which Paddle has just cast from `source`, with a card's values."""
+    if not (isinstance(result, Tensor) and result.dtype in (paddle.float16, paddle.bfloat16)):
+        return result
+    dtype = "float16" if result.dtype == paddle.float16 else "bfloat16"
+    if _cuts_off(dtype) and source.dtype in (paddle.float32, paddle.float64) and result._is_initialized():
+        # Written beneath autograd, which has recorded the cast.
+        result.get_tensor().set(narrowed(source.numpy(), dtype), CPUPlace())
+    return result
+
+
+@cache
+def _cuts_off(dtype: str) -> bool:
+    nearly_one = _full([1], 1 - 2**-20, paddle.float32, CPUPlace())
+    return bool(_cast(_cast(nearly_one, getattr(paddle, dtype)), paddle.float32).item() != 1)

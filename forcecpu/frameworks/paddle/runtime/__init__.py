@@ -1,0 +1,1 @@
+"""The GPU runtime: availability, properties, memory, streams, graphs and profilers."""

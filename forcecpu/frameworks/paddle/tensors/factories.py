@@ -1,0 +1,246 @@
+"""New tensors and parameters, which land on the place that they are given or on the default one.
+
+These wrappers lie on the path of programs that never use a card, so each does next to nothing for a CPU place.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import _C_ops
+from paddle.base.layer_helper_base import LayerHelperBase
+
+from ....accounting import policy
+from ....introspection.frames import called_by_framework
+from ....patching.patches import Patches
+from ....rules import scope
+from ..core import default_place, first_request, interception, placement, places
+from ..core.placement import Tensor
+from ..core.places import CPUPlace
+from ..core.reporting import report
+from ..operators import empty_batches
+from ..precision import half, rounding
+
+Function = Callable[..., Any]
+FLOAT16, BFLOAT16 = half.HALVES
+
+# The shapes of the card's tensors that were offered through DLPack, by the capsule's id.
+_exported: dict[int, list[int]] = {}
+_MOST_EXPORTS = 4096
+
+
+def install(patches: Patches) -> None:
+    patches.around(_C_ops, "full", _watching_full)
+    for name in sorted(interception.FACTORIES - {"full"}):
+        patches.around(_C_ops, name, _watching(f"paddle.{name}"), optional=True)
+    patches.around(_C_ops, "cast", _watching_casts)
+    patches.around(paddle.tensor.creation, "_to_tensor_non_static", _watching_uploads)
+    patches.around(LayerHelperBase, "create_parameter", _watching_parameters)
+    patches.around(paddle.utils.dlpack, "from_dlpack", _watching_imports, optional=True)
+    patches.around(paddle.utils.dlpack, "to_dlpack", _watching_exports, optional=True)
+    first_request.defer(patches, "the remaining ways to make a tensor", _watch_the_rest)
+
+
+def _watch_the_rest(patches: Patches) -> None:
+    patches.around(_C_ops, "full_", _watching_fills)
+    patches.around(Tensor, "__init__", _constructing)
+
+
+def settle(tensor: Any, name: str | None) -> None:
+    """Notes the side and the precision of a tensor that was made without an operator."""
+    if policy.redirecting:
+        placement.put(tensor, places.is_card(name))
+        if half.holds_half(tensor):
+            interception.expect_half()
+        if name is not None and empty_batches.NEEDED and tensor.shape[:1] == [0]:
+            interception.set_filter(interception.EMPTY, empty_batches.run)
+
+
+def _watching(api: str) -> Callable[[Function], Function]:
+    def make(original: Function) -> Function:
+        def create(*args: Any, **kwargs: Any) -> Any:
+            target = args[-1] if args else None
+            if type(target) is not CPUPlace or placement.card_is_usual:
+                return _create_on(api, target, original, args, kwargs)
+            try:
+                result = original(*args, **kwargs)
+            except RuntimeError:
+                return _create_on(api, target, original, args, kwargs)
+            if type(result) is Tensor and result.element_size() == 2:
+                settle(result, None)
+            return result
+
+        return create
+
+    return make
+
+
+def _watching_full(original: Function) -> Function:
+    # Behind zeros() and ones(), and so worth the speed of a fixed signature.
+    def full(shape: Any, value: Any, dtype: Any, place: Any = None, /, **options: Any) -> Any:
+        if type(place) is not CPUPlace or placement.card_is_usual or dtype is FLOAT16 or dtype is BFLOAT16 or options:
+            return _create_on("paddle.full", place, original, (shape, value, dtype, place or CPUPlace()), options)
+        return original(shape, value, dtype, place)
+
+    return full
+
+
+def _create_on(api: str, target: Any, original: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    name = places.name_of(target)
+    if name is not None and policy.redirecting:
+        args = (*args[:-1], CPUPlace())
+    try:
+        if policy.redirecting and any(map(half.is_half, args)):
+            result = half.run(api.removeprefix("paddle."), original, args, kwargs)
+        else:
+            result = original(*args, **kwargs)
+    except MemoryError:
+        # The allocation that the card refused is the one that an audit is run to find.
+        if name is not None:
+            default_place.report_allocation(api, target, name, _size_from(args))
+        raise
+    if isinstance(result, Tensor):
+        if name is not None:
+            default_place.report_allocation(api, target, name, placement.size_of(result))
+        settle(result, name)
+    elif name is not None and target is not default_place.place():
+        report("device", api, name)
+    return result
+
+
+def _size_from(args: tuple[Any, ...]) -> int | None:
+    dtype = next((value for value in args if isinstance(value, paddle.dtype)), None)
+    return placement.size_as(args[0], dtype) if isinstance(args[0], (list, tuple)) else None
+
+
+def _watching_casts(original: Function) -> Function:
+    def cast(x: Any, dtype: Any, /, **options: Any) -> Any:
+        if dtype is FLOAT16 or dtype is BFLOAT16:
+            interception.expect_half()
+            if policy.redirecting and placement.on_card(x):
+                return rounding.to_nearest(x, original(x, dtype, **options))
+        return original(x, dtype, **options) if options else original(x, dtype)
+
+    return cast
+
+
+def _watching_uploads(original: Function) -> Function:
+    def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bool = True) -> Any:
+        if type(place) is CPUPlace and not placement.card_is_usual and not placement.unusual:
+            result = original(data, dtype, place, stop_gradient)
+            if result.element_size() == 2:
+                settle(result, None)
+            return result
+        name = places.name_of(place)
+        try:
+            with policy.already_counted():
+                result = original(data, dtype, CPUPlace() if policy.redirecting else place, stop_gradient)
+        except MemoryError:
+            if name is not None:
+                default_place.report_allocation("paddle.to_tensor", place, name, getattr(data, "nbytes", None))
+            raise
+        if name is not None:
+            default_place.report_allocation("paddle.to_tensor", place, name, placement.size_of(result))
+        settle(result, name)
+        return result
+
+    return to_tensor
+
+
+def _watching_parameters(original: Function) -> Function:
+    def create_parameter(helper: Any, attr: Any, shape: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
+        target = kwargs.get("device") or default_place.place()
+        name = places.name_of(target)
+        if name is not None and attr is not False:
+            if default_place.report_allocation(
+                "paddle.create_parameter", target, name, placement.size_as(shape, dtype)
+            ):
+                kwargs.pop("device", None)
+        elif attr is not False and scope.holds(scope.TOLD_CPU):
+            report("allocation", "paddle.create_parameter", "gpu", placement.size_as(shape, dtype), explicit=False)
+        if half.is_half(dtype) or (dtype or paddle.get_default_dtype()) in ("float16", "bfloat16", "uint16"):
+            interception.expect_half()
+        with policy.already_counted():
+            parameter = original(helper, attr, shape, dtype, *args, **kwargs)
+        if isinstance(parameter, Tensor):
+            settle(parameter, name)
+        return parameter
+
+    return create_parameter
+
+
+def _watching_imports(original: Function) -> Function:
+    def from_dlpack(*args: Any, **kwargs: Any) -> Any:
+        name = places.name_of(kwargs.get("device")) if policy.redirecting else None
+        if name is not None:
+            kwargs["device"] = None
+        tensor = original(*args, **kwargs)
+        if isinstance(tensor, Tensor) and tensor.place.is_cpu_place():
+            placement.borrows_memory = True
+            source = next(iter((*args, *kwargs.values())))
+            if isinstance(source, Tensor):
+                came_from_card = placement.on_card(source)
+            else:
+                came_from_card = _exported.pop(id(source), None) == list(tensor.shape)
+            settle(tensor, places.CARD if came_from_card else None)
+        return tensor if name is None else tensor.to(name)
+
+    return from_dlpack
+
+
+def _watching_exports(original: Function) -> Function:
+    def to_dlpack(x: Any) -> Any:
+        capsule = original(x)
+        if policy.redirecting and isinstance(x, Tensor) and placement.on_card(x):
+            # A capsule that goes to another framework never comes back to be struck off.
+            if len(_exported) >= _MOST_EXPORTS:
+                del _exported[next(iter(_exported))]
+            _exported[id(capsule)] = list(x.shape)
+        return capsule
+
+    return to_dlpack
+
+
+def _watching_fills(original: Function) -> Function:
+    # An optimiser's state is made empty, and gets its memory here.
+    def full_(tensor: Any, *args: Any) -> Any:
+        is_new = isinstance(tensor, Tensor) and not tensor._is_initialized()
+        result = original(tensor, *args)
+        name = places.name_of(args[-1]) if is_new else None
+        if name is not None:
+            default_place.report_allocation("paddle.full", args[-1], name, placement.size_of(tensor))
+            settle(tensor, name)
+        return result
+
+    return full_
+
+
+def _constructing(original: Function) -> Function:
+    def construct(tensor: Any, *args: Any, **kwargs: Any) -> None:
+        ours = policy.redirecting and not called_by_framework()
+        target = kwargs.get("place", args[1] if len(args) > 1 else None)
+        name = places.name_of(target) if ours else None
+        if name is not None and "place" in kwargs:
+            kwargs["place"] = CPUPlace()
+        elif name is not None:
+            args = (args[0], CPUPlace(), *args[2:])
+        # Paddle 2.6 takes even an empty dict for keywords.
+        if kwargs:
+            original(tensor, *args, **kwargs)
+        else:
+            original(tensor, *args)
+        if not ours:
+            return
+        if "device" in kwargs:
+            settle(tensor, name or places.name_of(kwargs["device"]))
+        elif name is not None or isinstance(args[0] if args else kwargs.get("value"), np.ndarray):
+            target = default_place.place() if target is None else target
+            name = places.name_of(target)
+            if name is not None:
+                default_place.report_allocation("paddle.Tensor", target, name, placement.size_of(tensor))
+            settle(tensor, name)
+
+    return construct

@@ -1,0 +1,213 @@
+"""Moves of tensors and layers. A move between sides copies, and one within a side does not."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import paddle
+
+from ....accounting import policy
+from ....introspection import frames
+from ....introspection.frames import called_by_framework
+from ....patching.patches import Patches
+from ..core import default_place, placement, places
+from ..core.placement import Tensor
+from ..core.places import CPUPlace, StandInPlace
+from ..core.reporting import report
+from ..operators import sparse
+from . import factories
+
+Function = Callable[..., Any]
+
+_copy_to = Tensor._copy_to
+# Tensor.to() changed the tensor itself until Paddle 3.
+_TO_IS_IN_PLACE = paddle.__version__.startswith("2.")
+
+
+def install(patches: Patches) -> None:
+    patches.around(Tensor, "cuda", _uploading)
+    patches.around(Tensor, "cpu", _downloading)
+    patches.around(Tensor, "pin_memory", _pinning)
+    patches.around(Tensor, "_uva", _mapping, optional=True)
+    patches.around(Tensor, "to", _following_other, optional=True)
+    patches.around(Tensor, "_to", _moving, optional=True)
+    patches.around(Tensor, "_copy_to", _copying)
+    patches.around(paddle.nn.Layer, "_to_impl", _moving_layer)
+    for method in ("cuda", "xpu"):
+        patches.around(paddle.nn.Layer, method, _uploading_layer, optional=True)
+
+
+def copy_of(tensor: Any, card: bool) -> Any:
+    """What a real transfer gives: a tensor with the same flags, and no gradient's way back to the source."""
+    result = sparse.copy_of(tensor) if tensor.is_sparse() else _copy_to(tensor, CPUPlace(), True)
+    result.stop_gradient = tensor.stop_gradient
+    result.persistable = tensor.persistable
+    factories.settle(result, places.CARD if card else None)
+    return result
+
+
+def _is_there(tensor: Any) -> bool:
+    """Whether the tensor is on the card, in our books or in fact."""
+    return placement.on_card(tensor) or (default_place.found_card and places.is_card(places.real_name_of(tensor.place)))
+
+
+def _report_upload(api: str, tensors: list[Any], device: Any, name: str, dtype: Any = None) -> bool:
+    explicit = default_place.is_explicit(api, device, name)
+    arriving = [tensor for tensor in tensors if places.is_pinned(name) or not _is_there(tensor)]
+    if not arriving:
+        return report("device", api, name, None, explicit)
+    # The dtype changes first, so it is the new size that travels.
+    sizes = (placement.size_as(tensor.shape, dtype) if dtype else placement.size_of(tensor) for tensor in arriving)
+    return report("allocation", api, name, sum(size or 0 for size in sizes), explicit)
+
+
+def _upload(tensor: Any) -> Any:
+    if _is_there(tensor):
+        return tensor
+    if not default_place.chosen and not tensor.stop_gradient:
+        # A GPU build would have put this tensor on the card from the start, and a copy would cut off its gradient.
+        placement.put(tensor, True)
+        return tensor
+    return copy_of(tensor, True)
+
+
+def _uploading(original: Function) -> Function:
+    def cuda(self: Any, device_id: Any = None, blocking: bool = True) -> Any:
+        if not isinstance(device_id, (int, type(None))):
+            return original(self, device_id, blocking)
+        name = "gpu" if device_id is None else f"gpu:{max(device_id, 0)}"
+        if _report_upload("paddle.Tensor.cuda", [self], name, name):
+            return _upload(self)
+        with policy.already_counted():
+            return original(self, device_id, blocking)
+
+    return cuda
+
+
+def _downloading(original: Function) -> Function:
+    def cpu(self: Any) -> Any:
+        return copy_of(self, False) if policy.redirecting and placement.on_card(self) else original(self)
+
+    return cpu
+
+
+def _pinning(original: Function) -> Function:
+    def pin_memory(self: Any, blocking: bool = True) -> Any:
+        if policy.redirecting and called_by_framework() and "pin_memory" in frames.caller().f_code.co_varnames:
+            # A factory that was given pin_memory=True has reported its tensor already.
+            placement.put(self, False)
+            return self
+        if _report_upload("paddle.Tensor.pin_memory", [self], "gpu_pinned", "gpu_pinned"):
+            return copy_of(self, False)
+        with policy.already_counted():
+            return original(self, blocking)
+
+    return pin_memory
+
+
+def _mapping(original: Function) -> Function:
+    def _uva(self: Any, device_id: int = 0) -> None:
+        if not report("device", "paddle.Tensor._uva", f"gpu:{device_id}"):
+            original(self, device_id)
+
+    return _uva
+
+
+def _following_other(original: Function) -> Function:
+    def to(self: Any, *args: Any, **kwargs: Any) -> Any:
+        other = args[0] if args else kwargs.get("other")
+        if policy.redirecting and isinstance(other, Tensor) and _is_there(other):
+            kwargs.pop("other", None)
+            if len(args) > 1:
+                kwargs["blocking"] = args[1]
+            return original(self, device=other.place, dtype=other.dtype, **kwargs)
+        return original(self, *args, **kwargs)
+
+    return to
+
+
+def _moving(original: Function) -> Function:
+    def _to(self: Any, device: Any = None, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
+        name = places.name_of(device)
+        if name is not None:
+            _report_upload("paddle.Tensor.to", [self], device, name, dtype)
+        if device is None or not policy.redirecting or (name is None and not _is_host(device)):
+            with policy.already_counted():
+                return original(self, device, dtype, *args, **kwargs)
+        card = places.is_card(name)
+        stays = card == _is_there(self) and not (name and places.is_pinned(name))
+        with policy.already_counted():
+            if _TO_IS_IN_PLACE:
+                original(self, None if stays else CPUPlace(), dtype, *args, **kwargs)
+                return self if stays else _move_in_place(self, card)
+            converted = original(self, None if stays else CPUPlace(), dtype, *args, **kwargs)
+        if stays:
+            return converted
+        placement.put(converted, placement.on_card(self))
+        return _upload(converted) if card else copy_of(converted, False)
+
+    return _to
+
+
+def _is_host(device: Any) -> bool:
+    if isinstance(device, str):
+        return device.lower() == "cpu"
+    return isinstance(device, CPUPlace) or places.is_borrowed(device)
+
+
+def _move_in_place(tensor: Any, card: bool) -> Any:
+    # The old memory is freed here, unless a view still holds it as it would on a GPU.
+    if tensor._is_initialized() and tensor.is_dense():
+        # get_tensor() does not keep its owner alive, so the copy needs a name.
+        moved = _copy_to(tensor, CPUPlace(), True)
+        tensor.get_tensor()._share_data_with(moved.get_tensor())
+    placement.put(tensor, card)
+    return tensor
+
+
+def _copying(original: Function) -> Function:
+    def _copy_to(self: Any, place: Any, blocking: bool) -> Any:
+        name = places.name_of(place)
+        if name is not None:
+            default_place.report_allocation("paddle.Tensor._copy_to", place, name, placement.size_of(self))
+        if not policy.redirecting:
+            return original(self, place, blocking)
+        result = original(self, CPUPlace(), blocking)
+        placement.put(result, places.is_card(name))
+        return result
+
+    return _copy_to
+
+
+def _moving_layer(original: Function) -> Function:
+    def _to_impl(self: Any, device: Any = None, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
+        name = places.name_of(device)
+        if name is None and not (policy.redirecting and _is_host(device)):
+            return original(self, device, dtype, *args, **kwargs)
+        tensors = _tensors_of(self, kwargs.get("include_sublayers", True))
+        if name is not None and not _report_upload("paddle.nn.Layer.to", tensors, device, name, dtype):
+            with policy.already_counted():
+                return original(self, device, dtype, *args, **kwargs)
+        card = places.is_card(name)
+        # Weights that were really on the card before we were switched on need not come back.
+        original(self, None if card and default_place.found_card else CPUPlace(), dtype, *args, **kwargs)
+        for tensor in tensors:
+            if _is_there(tensor) != card:
+                _move_in_place(tensor, card)
+        return self
+
+    return _to_impl
+
+
+def _tensors_of(layer: Any, include_sublayers: bool) -> list[Any]:
+    layers = layer.sublayers(include_self=True) if include_sublayers else [layer]
+    held = [tensor for part in layers for tensor in (*part._parameters.values(), *part._buffers.values())]
+    return list({id(tensor): tensor for tensor in held if isinstance(tensor, Tensor)}.values())
+
+
+def _uploading_layer(original: Function) -> Function:
+    def move(self: Any, device: Any = None) -> Any:
+        return original(self, device.get_device_id() if type(device) is StandInPlace else device)
+
+    return move

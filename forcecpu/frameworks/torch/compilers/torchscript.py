@@ -1,0 +1,185 @@
+"""TorchScript runs in C++, past every wrapper, so graphs that name the card are rewritten before they run."""
+
+from __future__ import annotations
+
+import functools
+import io
+import os
+import re
+import zipfile
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from ....accounting import policy
+from ....patching.patches import Patches
+from ..core import devices, first_request, placement
+from ..tensors import modules
+
+_MENTION = re.compile(rf'aten::cuda|"({"|".join(devices.GPU_TYPES)})(:\d+)?"')
+# A pickled string of at most 9 characters that is a device with an index: the tag of a storage.
+_SAVED_ON_CARD = re.compile(rf"X[\x05-\x09]\0\0\0(({'|'.join(devices.GPU_TYPES)}):\d+)".encode())
+_COMPARISONS = ("aten::eq", "aten::ne", "prim::type", "prim::index", "aten::format", "aten::str", "prim::Print")
+
+_once_a_graph_takes_a_device: list[Callable[[], object]] = []
+
+
+def install(patches: Patches) -> None:
+    # torch 2.16 has taken TorchScript out of its public API.
+    if not hasattr(torch.jit, "script"):
+        return
+    patches.wrap(torch._C, "_jit_script_compile", _compiled_function)
+    patches.wrap(torch.jit._recursive, "create_script_module", _compiled_module)
+    patches.wrap(torch.jit, "load", _load)
+    _once_a_graph_takes_a_device[:] = [
+        functools.partial(patches.around, callable_type, "__call__", _redirecting_arguments)
+        for callable_type in (torch._C.ScriptFunction, torch._C.ScriptMethod)
+    ]
+
+
+def _redirecting_arguments(original: Any) -> Any:
+    def on_cpu(value: Any) -> Any:
+        name = devices.gpu_name(value) if type(value) is devices.Device else None
+        return devices.CPU if name is not None and first_request.request("device", "torch.jit.script", name) else value
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return original(*map(on_cpu, args), **{key: on_cpu(value) for key, value in kwargs.items()})
+
+    return call
+
+
+def _compiled_function(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    function = wrapped(*args, **kwargs)
+    _rewrite(function.graph, "torch.jit.script")
+    return function
+
+
+def _compiled_module(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    module = wrapped(*args, **kwargs)
+    _rewrite_module(module, "torch.jit.script", inline=False)
+    return module
+
+
+def _load(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    given = {**dict(zip(("f", "map_location", "_extra_files", "_restore_shapes"), args)), **kwargs}
+    if hasattr(given.get("f"), "read"):
+        given["f"] = io.BytesIO(given["f"].read())
+    saved_on, names_card = _inspect_archive(given.get("f"))
+    location = given.get("map_location")
+    name = saved_on if location is None else devices.gpu_name(location)
+    if name is not None and policy.redirecting:
+        first_request.begin()
+        given["map_location"] = "cpu"
+    with policy.already_counted():
+        module = wrapped(**given)
+    if name is not None:
+        tensors = modules.tensors_of(module)
+        if policy.request(
+            "allocation", "torch", "torch.jit.load", name, sum(placement.size_of(t) or 0 for t in tensors)
+        ):
+            for tensor in tensors:
+                placement.mark(tensor, devices.card_named(name))
+    if names_card or saved_on:
+        # The archive's free functions can be reached only by inlining them.
+        _rewrite_module(module, "torch.jit.load", inline=policy.redirecting)
+    return module
+
+
+def _inspect_archive(file: Any) -> tuple[str | None, bool]:
+    """The card that an archive's tensors were saved on, and whether its code names one."""
+    saved_on, names_card = None, False
+    try:
+        with zipfile.ZipFile(file if isinstance(file, io.BytesIO) else os.fspath(file)) as archive:
+            for entry in archive.namelist():
+                if entry.endswith(("data.pkl", "constants.pkl")) and (
+                    tag := _SAVED_ON_CARD.search(archive.read(entry))
+                ):
+                    saved_on = tag[1].decode()
+                elif entry.endswith(".py"):
+                    code = archive.read(entry).decode(errors="replace")
+                    names_card = names_card or "torch.cuda(" in code or bool(_MENTION.search(code))
+    except (OSError, TypeError, zipfile.BadZipFile):
+        # torch says what is wrong with the file.
+        pass
+    if isinstance(file, io.BytesIO):
+        file.seek(0)
+    return saved_on, names_card
+
+
+def _rewrite_module(root: Any, api: str, inline: bool) -> None:
+    for module in torch.nn.Module.modules(root):
+        compiled: Any = getattr(module, "_c", None)
+        for name in compiled._method_names() if compiled is not None else ():
+            graph = compiled._get_method(name).graph
+            if inline:
+                torch._C._jit_pass_inline(graph)
+            _rewrite(graph, api)
+            _rewrite_attributes(compiled, graph, api)
+
+
+def _rewrite_attributes(compiled: Any, graph: Any, api: str) -> None:
+    """For `self.device = torch.device("cuda")`."""
+    for node in graph.findAllNodes("prim::GetAttr"):
+        attribute = node.s("name")
+        if node.output().type().kind() == "DeviceObjType" and compiled.hasattr(attribute):
+            name = devices.gpu_name(compiled.getattr(attribute))
+            if name is not None and first_request.request("device", api, name):
+                compiled.setattr(attribute, devices.CPU)
+
+
+def _rewrite(graph: Any, api: str) -> None:
+    while _once_a_graph_takes_a_device and any("Device" in str(value.type()) for value in graph.inputs()):
+        _once_a_graph_takes_a_device.pop()()
+    if not _MENTION.search(str(graph)):
+        return
+    for node in list(_nodes(graph)):
+        name = _card_named_by(node)
+        if name is None:
+            continue
+        # A portable model keeps its GPU code in a branch, which strict mode has no reason to refuse.
+        movers = [node] if node.kind() == "aten::cuda" else [use.user for use in _moves(node)]
+        certain = any(top in movers for top in graph.nodes())
+        if not policy.request("device", "torch", api, name, explicit=certain):
+            continue
+        if certain:
+            first_request.begin()
+        with graph.insert_point_guard(node):
+            _replace(graph, node)
+
+
+def _nodes(block: Any) -> Iterator[Any]:
+    for node in block.nodes():
+        yield node
+        for inner in node.blocks():
+            yield from _nodes(inner)
+
+
+def _card_named_by(node: Any) -> str | None:
+    if node.kind() == "aten::cuda":
+        return "cuda"
+    if node.kind() == "aten::device":
+        named = node.inputsAt(0).toIValue()
+    elif node.kind() == "prim::Constant" and node.output().type().kind() == "DeviceObjType":
+        named = node.output().toIValue()
+    else:
+        return None
+    return devices.gpu_name(named) if _moves(node) else None
+
+
+def _moves(node: Any) -> list[Any]:
+    """The uses of a device that put something on it. A comparison with it keeps its truthful answer."""
+    return [use for use in node.output().uses() if use.user.kind() not in _COMPARISONS]
+
+
+def _replace(graph: Any, node: Any) -> None:
+    if node.kind() == "aten::cuda":
+        node.output().replaceAllUsesWith(graph.insert("aten::clone", [node.inputsAt(0)]))
+        node.destroy()
+        return
+    cpu, true = graph.insertConstant(devices.CPU), graph.insertConstant(True)
+    for use in _moves(node):
+        use.user.replaceInput(use.offset, cpu)
+        if use.user.kind() == "aten::to":
+            parameters = torch._C.parse_schema(use.user.schema()).arguments
+            use.user.replaceInput([parameter.name for parameter in parameters].index("copy"), true)

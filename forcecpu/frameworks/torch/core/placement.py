@@ -1,0 +1,182 @@
+"""Which storages stand for the card's memory, and which are known to be the host's.
+
+A mark lives on the storage and names the card where that is known, so views share it. Operators run untouched, so
+their results carry none: the side of such a tensor is None, and an explicit transfer copies it in either direction.
+"""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from ....patching.patches import Patches
+from . import first_request
+from .devices import Side
+
+Tensor = torch.Tensor
+PLAIN = (Tensor, torch.nn.Parameter)
+
+_MARK = "_forcecpu_on_card"
+untyped_storage = getattr(Tensor, "untyped_storage", lambda tensor: tensor.storage().untyped())
+# Memory that torch cannot resize belongs to NumPy, a buffer or a file. Before 2.2 it cannot be asked.
+CAN_TELL_OWN = hasattr(torch.UntypedStorage, "resizable")
+is_own = torch.UntypedStorage.resizable if CAN_TELL_OWN else lambda storage: True
+_use_count = getattr(torch._C, "_storage_Use_Count", lambda address: 0) if CAN_TELL_OWN else lambda address: 0
+_was_in_use = False
+_without_overrides = torch._C.DisableTorchFunction
+is_cpu = Tensor.__mro__[1].is_cpu.__get__
+clone = Tensor.__mro__[1].clone
+
+
+class Block:
+    """A mark that also counts its storage's bytes for as long as the storage lives."""
+
+    __slots__ = ("card", "nbytes")
+    counting = False
+    current = peak = 0
+
+    def __init__(self, card: Side, nbytes: int) -> None:
+        self.card, self.nbytes = card, nbytes
+        Block.current += nbytes
+        Block.peak = max(Block.peak, Block.current)
+
+    def __del__(self) -> None:
+        type(self).current -= self.nbytes
+
+
+_NOT_KNOWN = Block(None, 0)
+
+
+def storage_of(tensor: Any) -> Any:
+    """The tensor's storage, or None for layouts and subclasses that have none."""
+    try:
+        if type(tensor) in PLAIN:
+            return untyped_storage(tensor)
+        with _without_overrides():
+            return untyped_storage(tensor)
+    except (RuntimeError, TypeError):
+        return None
+
+
+def storage_side(storage: Any) -> Side:
+    side = getattr(storage, _MARK, None)
+    if side is None:
+        return None if storage is None or is_own(storage) else False
+    return side.card if type(side) is Block else side
+
+
+def mark_storage(storage: Any, on_card: Side) -> None:
+    if storage is not None:
+        storage._forcecpu_on_card = _block(storage, on_card) if on_card and Block.counting else on_card
+
+
+def mark_unknown(storage: Any) -> None:
+    """For memory that is not torch's own, and would be taken for the host's."""
+    if getattr(storage, _MARK, None) is None:
+        storage._forcecpu_on_card = _NOT_KNOWN
+
+
+def side(tensor: Any) -> Side:
+    return storage_side(storage_of(tensor))
+
+
+def mark(tensor: Any, on_card: Side) -> Any:
+    if on_card is not None:
+        mark_storage(storage_of(tensor), on_card)
+    return tensor
+
+
+def is_sole_owner(storage: Any) -> bool:
+    """Whether one tensor alone can reach the memory, so that a new mark is as good as a copy."""
+    # The two owners are the tensor and `storage` itself.
+    return _use_count(storage._cdata) == 2 and is_own(storage) and not storage.is_shared()
+
+
+def size_of(tensor: Any, dtype: Any = None) -> int | None:
+    """The bytes that `tensor` takes as `dtype`, or None while its shape is symbolic or not yet set."""
+    if not isinstance(tensor, Tensor):
+        return None
+    try:
+        with _without_overrides():
+            if tensor.layout is not torch.strided and not tensor.is_nested:
+                return sum(size_of(part) or 0 for part in _sparse_parts(tensor))
+            count = Tensor.nelement(tensor)
+            width = tensor.element_size() if dtype is None else _width(dtype)
+    except (RuntimeError, TypeError, AttributeError):
+        return None
+    return count * width if type(count) is int else None
+
+
+def _mark_existing_as_host() -> None:
+    global _was_in_use
+    _was_in_use = True
+    for storage in _live_storages():
+        if storage_side(storage) is None:
+            mark_storage(storage, False)
+
+
+def count_card_memory() -> None:
+    """Starts keeping `Block.current`, which would slow every upload if it ran from the start."""
+    if not Block.counting:
+        Block.counting = True
+        for storage in _live_storages():
+            if (card := getattr(storage, _MARK, None)) and type(card) is not Block:
+                mark_storage(storage, card)
+
+
+def tensor_classes() -> set[type]:
+    found, waiting = set(), [Tensor]
+    while waiting:
+        found.add(current := waiting.pop())
+        waiting += type.__subclasses__(current)
+    return found
+
+
+def install(patches: Patches) -> None:
+    keep_on_storages(patches, _MARK)
+    # A change of settings applies the patches anew, while the program may hold tensors on the card.
+    if _was_in_use and any(map(storage_side, _live_storages())):
+        first_request.begin()
+    else:
+        first_request.on_first_use(_mark_existing_as_host)
+    if not CAN_TELL_OWN:
+        first_request.on_first_use(
+            lambda: patches.wrap(torch, "from_numpy", lambda wrapped, _, args, kwargs: mark(wrapped(*args), False))
+        )
+
+
+def keep_on_storages(patches: Patches, name: str) -> None:
+    """Makes sure that the attribute `name`, set on a tensor's storage, is there the next time."""
+    probe = torch.empty(1, device="cpu")
+    setattr(storage_of(probe), name, True)
+    if not hasattr(storage_of(probe), name):
+        from . import storage_table
+
+        storage_table.keep_attribute(patches, type(storage_of(probe)), name)
+
+
+def _block(storage: Any, card: Side) -> Block | Side:
+    nbytes = storage.nbytes()
+    return Block(card, nbytes) if type(nbytes) is int else card
+
+
+def _live_storages() -> Iterator[Any]:
+    classes = tensor_classes()
+    for found in gc.get_objects():
+        if type(found) in classes and (storage := storage_of(found)) is not None:
+            yield storage
+
+
+def _width(dtype: Any) -> int:
+    return getattr(dtype, "itemsize", None) or torch._utils._element_size(dtype)
+
+
+def _sparse_parts(tensor: Any) -> tuple[Any, ...]:
+    if tensor.layout is torch.sparse_coo:
+        return tensor._indices(), tensor._values()
+    if tensor.layout in (torch.sparse_csr, torch.sparse_bsr):
+        return tensor.crow_indices(), tensor.col_indices(), tensor.values()
+    return tensor.ccol_indices(), tensor.row_indices(), tensor.values()

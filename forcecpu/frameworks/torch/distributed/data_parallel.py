@@ -1,0 +1,140 @@
+"""`DataParallel`, which runs as it would on one card, and the primitives that its subclasses call."""
+
+from __future__ import annotations
+
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import torch
+from torch.nn import parallel
+from torch.nn.parallel import _functions, comm
+
+from ....accounting import policy
+from ....patching.patches import Patches
+from ..core import devices, first_request, stubs
+from ..tensors import transfers
+
+DataParallel = torch.nn.DataParallel
+_API = "torch.nn.DataParallel"
+
+# Built before the program asked for the card, and so far left as torch makes them without one.
+_undecided: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+def install(patches: Patches) -> None:
+    patches.wrap(DataParallel, "__init__", _init)
+    first_request.on_first_use(lambda: _install_engine(patches))
+    stubs.requests(patches, parallel, data_parallel=_data_parallel, parallel_apply=_parallel_apply)
+    stubs.requests(
+        patches,
+        comm,
+        broadcast=lambda tensor, devices=None, *, out=None: _deliver([tensor] * len(out or devices), out),
+        broadcast_coalesced=_broadcast_coalesced,
+        reduce_add=_reduce_add,
+        reduce_add_coalesced=lambda inputs, *_, **__: tuple(map(_reduce_add, zip(*inputs))),
+        scatter=_scatter,
+        gather=_gather,
+    )
+    primitives: dict[str, stubs.StandIn] = {
+        "Scatter": lambda targets, sizes, dim, tensor: _scatter(tensor, targets, sizes, dim),
+        "Gather": lambda target, dim, *tensors: _gather([torch.atleast_1d(each) for each in tensors], dim, target),
+        "Broadcast": lambda targets, *tensors: tuple(
+            x for copy in _broadcast_coalesced(tensors, targets) for x in copy
+        ),
+        "ReduceAddCoalesced": lambda _, count, *tensors: tuple(_reduce_add(tensors[n::count]) for n in range(count)),
+    }
+    if policy.redirecting:
+        # Written with ordinary operators, these need no backward of their own.
+        for name, primitive in primitives.items():
+            patches.set(getattr(_functions, name), "apply", staticmethod(primitive))
+
+
+def _install_engine(patches: Patches) -> None:
+    patches.wrap(DataParallel, "forward", _forward)
+    for wrapper in list(_undecided):
+        _assign_cards(wrapper, [devices.selected.index], None)
+    _undecided.clear()
+
+
+def _init(wrapped: Any, self: Any, args: Any, kwargs: Any) -> None:
+    given = {**dict(zip(("module", "device_ids", "output_device", "dim"), args)), **kwargs}
+    cards = given.get("device_ids")
+    if cards:
+        first_request.request("device", _API, ",".join(f"cuda:{devices.index_of(card)}" for card in cards))
+    else:
+        policy.request("default", "torch", _API, "cuda")
+    wrapped(*args, **kwargs)
+    if not policy.redirecting:
+        return
+    self.dim = given.get("dim", 0)
+    if first_request.in_use:
+        _assign_cards(self, cards or [devices.selected.index], given.get("output_device"))
+    else:
+        _undecided.add(self)
+
+
+def _assign_cards(wrapper: Any, cards: Any, output: Any) -> None:
+    wrapper.device_ids = [devices.index_of(card) for card in cards]
+    wrapper.output_device = wrapper.device_ids[0] if output is None else devices.index_of(output)
+    wrapper.src_device_obj = devices.CARD
+
+
+def _forward(wrapped: Any, self: Any, args: Any, kwargs: Any) -> Any:
+    # A subclass that scatters in its own way, such as one sample list per card, gets the real procedure.
+    if type(self).scatter != DataParallel.scatter:
+        return wrapped(*args, **kwargs)
+    return _data_parallel(self.module, args, module_kwargs=kwargs)
+
+
+def _data_parallel(
+    module: Any, inputs: Any, device_ids: Any = None, output_device: Any = None, dim: int = 0, module_kwargs: Any = None
+) -> Any:
+    args = inputs if isinstance(inputs, tuple) else () if inputs is None else (inputs,)
+    return module(*transfers.upload_host_tensors(args), **transfers.upload_host_tensors(module_kwargs or {}))
+
+
+def _parallel_apply(modules: Any, inputs: Any, kwargs_tup: Any = None, devices: Any = None) -> list[Any]:
+    calls = list(zip(modules, inputs, kwargs_tup or [{}] * len(modules)))
+
+    def call(module: Any, args: Any, kwargs: Any) -> Any:
+        return module(*(args if isinstance(args, (list, tuple)) else (args,)), **kwargs)
+
+    if len(calls) == 1:
+        return [call(*calls[0])]
+    # Replicas may wait for each other, as synchronised batch norm layers do.
+    grad_mode = torch.is_grad_enabled()
+    autocasting = torch.is_autocast_enabled()
+
+    def call_in_thread(arguments: Any) -> Any:
+        with torch.set_grad_enabled(grad_mode), torch.autocast("cuda", enabled=autocasting):
+            return call(*arguments)
+
+    with ThreadPoolExecutor(len(calls)) as pool:
+        return list(pool.map(call_in_thread, calls))
+
+
+def _deliver(parts: Any, out: Any) -> tuple[Any, ...]:
+    if out is None:
+        return tuple(transfers.copy_to(part, True) for part in parts)
+    return tuple(target.copy_(part) for target, part in zip(out, parts))
+
+
+def _broadcast_coalesced(tensors: Any, devices: Any, buffer_size: int = 0) -> list[list[Any]]:
+    # The first card holds the originals, which is how the first replica's running statistics survive.
+    return [list(tensors), *(list(_deliver(tensors, None)) for _ in devices[1:])]
+
+
+def _reduce_add(inputs: Any, destination: Any = None) -> Any:
+    return sum(inputs[1:], transfers.copy_to(inputs[0], True))
+
+
+def _scatter(
+    tensor: Any, devices: Any = None, chunk_sizes: Any = None, dim: int = 0, streams: Any = None, *, out: Any = None
+) -> tuple[Any, ...]:
+    sizes = chunk_sizes if out is None else [target.shape[dim] for target in out]
+    return _deliver(tensor.chunk(len(devices), dim) if sizes is None else tensor.split(list(sizes), dim), out)
+
+
+def _gather(tensors: Any, dim: int = 0, destination: Any = None, *, out: Any = None) -> Any:
+    return torch.cat(list(tensors), dim, out=out)

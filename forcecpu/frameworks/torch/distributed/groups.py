@@ -1,0 +1,113 @@
+"""Process groups and `DistributedDataParallel`: nccl becomes gloo, and everything else is torch's own."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from ....accounting import errors, policy
+from ....patching.patches import Patches
+from ..core import devices, first_request
+from ..tensors import transfers
+from . import collectives, sync_batch_norm
+
+_GPU_BACKEND = re.compile(r"nccl|xccl|hccl|cncl|rccl|cuda:|xpu:", re.IGNORECASE)
+
+
+def install(patches: Patches) -> None:
+    if not dist.is_available():
+        return
+    for name in ("init_process_group", "new_group"):
+        patches.wrap(dist, name, _on_gloo(f"torch.distributed.{name}"))
+    patches.wrap(dist, "barrier", _barrier)
+    patches.wrap(torch.nn.parallel.DistributedDataParallel, "__init__", _ddp_init)
+    patches.on_import("torch.distributed.device_mesh", lambda module: _patch_mesh(patches, module))
+    patches.on_import(
+        "torch.distributed.run", lambda module: patches.wrap(module, "determine_local_world_size", _local_world_size)
+    )
+    patches.on_import(
+        "torch.distributed.fsdp", lambda module: patches.wrap(module.FullyShardedDataParallel, "__init__", _fsdp_init)
+    )
+    first_request.on_first_use(lambda: _install_for_card_tensors(patches))
+
+
+def _install_for_card_tensors(patches: Patches) -> None:
+    ddp = torch.nn.parallel.DistributedDataParallel
+    # This only checks that the layers are on a card, and counts them for torch's own telemetry.
+    patches.wrap(ddp, "_passing_sync_batchnorm_handle", lambda *_: None, optional=True)
+    patches.wrap(torch.nn.parallel.distributed, "_to_kwargs", _ddp_inputs, optional=True, rebind=False)
+    sync_batch_norm.install(patches)
+    collectives.install(patches)
+
+
+def _bind(function: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+    return dict(inspect.signature(function).bind(*args, **kwargs).arguments)
+
+
+def _on_gloo(api: str) -> Any:
+    def create(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+        given = _bind(wrapped, args, kwargs)
+        backend, card = given.get("backend"), devices.gpu_name(given.get("device_id"))
+        if card or _GPU_BACKEND.search(str(backend)):
+            redirected = first_request.request("device", api, card or str(backend))
+        else:
+            # Left to itself a GPU build chooses nccl, and then has no back end for CPU tensors.
+            redirected = policy.redirecting and backend is None and api.endswith("init_process_group")
+        if redirected:
+            given = {key: value for key, value in given.items() if key not in ("device_id", "pg_options")}
+            return wrapped(**{**given, "backend": "gloo"})
+        return wrapped(*args, **kwargs)
+
+    return create
+
+
+def _barrier(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    if not policy.redirecting:
+        return wrapped(*args, **kwargs)
+    return wrapped(*args[:2], **{key: value for key, value in kwargs.items() if key != "device_ids"})
+
+
+def _ddp_init(wrapped: Any, self: Any, args: Any, kwargs: Any) -> None:
+    given = _bind(wrapped, args, kwargs)
+    cards, output = given.get("device_ids"), given.get("output_device")
+    named = [devices.index_of(card) for card in (cards or [output]) if card is not None]
+    api = "torch.nn.parallel.DistributedDataParallel"
+    if len(named) != 1 or not first_request.request("device", api, f"cuda:{named[0]}"):
+        wrapped(*args, **kwargs)
+        return
+    wrapped(**{**given, "device_ids": None, "output_device": None})
+    if cards:
+        self.device_ids = named
+        self.output_device = named[0] if output is None else devices.index_of(output)
+
+
+def _ddp_inputs(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    return (transfers.upload_host_tensors(args[0]),), (transfers.upload_host_tensors(args[1] or {}),)
+
+
+def _fsdp_init(wrapped: Any, _: Any, args: Any, kwargs: Any) -> None:
+    api, device = "torch.distributed.fsdp.FullyShardedDataParallel", kwargs.get("device_id")
+    if not devices.is_host(device) and first_request.request("device", api, devices.gpu_name(device) or "cuda"):
+        raise errors.unsupported(api, "Use fully_shard or DistributedDataParallel, which run on gloo.")
+    wrapped(*args, **kwargs)
+
+
+def _patch_mesh(patches: Patches, module: Any) -> None:
+    def on_cpu(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+        name = devices.gpu_name(args[0] if args else kwargs.get("device_type"))
+        if name is not None and first_request.request("device", "torch.distributed.DeviceMesh", name):
+            args, kwargs = (("cpu", *args[1:]), kwargs) if args else (args, {**kwargs, "device_type": "cpu"})
+        return wrapped(*args, **kwargs)
+
+    patches.wrap(module.DeviceMesh, "__init__", on_cpu)
+
+
+def _local_world_size(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    """`torchrun --nproc-per-node gpu` starts a process for each card, and there is one."""
+    if args and args[0] in ("gpu", "xpu") and policy.request("default", "torch", "torchrun", args[0]):
+        return 1
+    return wrapped(*args, **kwargs)

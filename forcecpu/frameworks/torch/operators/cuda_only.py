@@ -1,0 +1,108 @@
+"""Operators, and dtypes of operators, that only CUDA has and that need no tensor in half to come up."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from ....accounting import errors
+from ..core.dispatch import RELEASE, Kernel, Kernels, cast, operator
+from ..precision.missing_kernels import retrying
+
+_ATTENTION_KERNELS = (
+    "_flash_attention_forward",
+    "_efficient_attention_forward",
+    "_cudnn_attention_forward",
+    "_scaled_dot_product_flash_attention",
+    "_scaled_dot_product_efficient_attention",
+    "_scaled_dot_product_cudnn_attention",
+)
+
+
+def install(kernels: Kernels) -> None:
+    for family in ("mm", "bmm", "addmm", "baddbmm"):
+        kernels.supply(f"{family}.dtype", _with_out_dtype(family))
+        kernels.supply(f"{family}.dtype_out", _with_out_dtype(family))
+    # Before 2.5 this private operator had other arguments and results.
+    if RELEASE >= (2, 5):
+        kernels.supply("_scaled_mm", _scaled_mm)
+    for name in _ATTENTION_KERNELS:
+        kernels.supply(name, _refusing(name))
+    adapters = {"histc": _histc, "abs": _abs, "trace": _trace, "nansum": _nansum}
+    adapters.update(_softmax_backward_data=_float_to_half, _log_softmax_backward_data=_float_to_half)
+    for name, adapt in adapters.items():
+        op = operator(name)
+        kernels.intercept(op, adapt(retrying(op)))
+
+
+def _with_out_dtype(family: str) -> Kernel:
+    def kernel(*args: Any, out: torch.Tensor | None = None, **kwargs: Any) -> torch.Tensor:
+        *operands, dtype = args
+        left, right = operands[-2:]
+        if left.dtype is not right.dtype or dtype not in (left.dtype, torch.float32):
+            raise RuntimeError(f"{family} cannot make {dtype} from {left.dtype} and {right.dtype}")
+        wide = torch.promote_types(dtype, torch.float32)
+        with torch.autocast("cpu", enabled=False):
+            result = cast(operator(family)(*(cast(operand, wide) for operand in operands), **kwargs), dtype)
+        return result if out is None else out.resize_(result.shape).copy_(result)
+
+    return kernel
+
+
+def _scaled_mm(
+    left: torch.Tensor,
+    right: torch.Tensor,
+    left_scale: torch.Tensor,
+    right_scale: torch.Tensor,
+    bias: Any = None,
+    result_scale: Any = None,
+    out_dtype: torch.dtype | None = None,
+    fast_accumulation: bool = False,
+) -> torch.Tensor:
+    with torch.autocast("cpu", enabled=False):
+        result = (left.float() * left_scale) @ (right.float() * right_scale)
+    return cast(result if bias is None else result + bias, out_dtype or left.dtype)
+
+
+def _refusing(name: str) -> Kernel:
+    def kernel(*args: Any, **kwargs: Any) -> None:
+        raise errors.unsupported(f"torch.ops.aten.{name}", "Call torch.nn.functional.scaled_dot_product_attention.")
+
+    return kernel
+
+
+def _histc(original: Kernel) -> Kernel:
+    def kernel(keys: Any, values: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
+        if values.is_floating_point() or values.is_complex() or values.dtype is torch.bool:
+            return original(keys, values, *args, **kwargs)
+        # Through int64, so that counts wrap round in a small dtype as CUDA's do.
+        return cast(original(keys, values.double(), *args, **kwargs).long(), values.dtype)
+
+    return kernel
+
+
+def _abs(original: Kernel) -> Kernel:
+    return lambda keys, values: values.clone() if values.dtype is torch.bool else original(keys, values)
+
+
+def _trace(original: Kernel) -> Kernel:
+    return lambda keys, matrix: original(keys, matrix.long() if matrix.dtype is torch.bool else matrix)
+
+
+def _float_to_half(original: Kernel) -> Kernel:
+    def kernel(keys: Any, gradient: torch.Tensor, output: torch.Tensor, dim: int, dtype: torch.dtype) -> torch.Tensor:
+        if dtype is torch.float16 and gradient.dtype is torch.float32:
+            return cast(original(keys, gradient, output.float(), dim, torch.float32), dtype)
+        return original(keys, gradient, output, dim, dtype)
+
+    return kernel
+
+
+def _nansum(original: Kernel) -> Kernel:
+    def kernel(keys: Any, values: torch.Tensor, dim: Any = None, keepdim: bool = False, **kwargs: Any) -> torch.Tensor:
+        if values.is_complex():
+            return values.masked_fill(values.isnan(), 0).sum(dim, keepdim, **kwargs)
+        return original(keys, values, dim, keepdim, **kwargs)
+
+    return kernel

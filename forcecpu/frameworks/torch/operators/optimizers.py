@@ -1,0 +1,42 @@
+"""The optimisers' `fused` and `capturable` switches, which change how a step is launched and not its result."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import torch
+
+from ....accounting import policy
+from ....patching.patches import Patches
+from ..core import first_request
+
+
+def install(patches: Patches) -> None:
+    first_request.on_first_use(lambda: _install_switches(patches))
+
+
+def _install_switches(patches: Patches) -> None:
+    # torch.optim deletes its submodules' names.
+    base = sys.modules["torch.optim.optimizer"]
+    dropped = []
+    if not patches.wrap(base, "_get_capturable_supported_devices", _with_cpu, optional=True):
+        dropped.append("capturable")
+    if not _has_cpu_kernel("aten::_fused_adam_"):
+        dropped.append("fused")
+
+    def without_switches(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+        kept = {key: value for key, value in kwargs.items() if key not in dropped or not policy.redirecting}
+        return wrapped(*args, **kept)
+
+    for optimizer in vars(torch.optim).values() if dropped else ():
+        if isinstance(optimizer, type) and issubclass(optimizer, torch.optim.Optimizer):
+            patches.wrap(optimizer, "__init__", without_switches)
+
+
+def _with_cpu(wrapped: Any, _: Any, args: Any, kwargs: Any) -> list[str]:
+    return [*wrapped(*args, **kwargs), "cpu"]
+
+
+def _has_cpu_kernel(name: str) -> bool:
+    return name in torch._C._dispatch_get_registrations_for_dispatch_key("CPU")

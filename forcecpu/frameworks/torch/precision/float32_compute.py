@@ -1,0 +1,85 @@
+"""Computes the operators that dominate a model's time in float32, on CPUs that have no arithmetic for half."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from ..core.dispatch import Kernel, Kernels, is_composite, native, operator, overloads
+from . import hardware, products
+from .missing_kernels import retrying
+from .scratch import Scratch
+from .widening import HALVES, Widened, widen
+
+_PRODUCTS = ("mm", "addmm", "_addmm_activation", "bmm", "baddbmm", "addbmm", "addmv")
+_CONVOLUTIONS = ("convolution", "_convolution", "convolution_backward")
+_ATTENTION = (
+    "_scaled_dot_product_flash_attention_for_cpu",
+    "_scaled_dot_product_flash_attention_for_cpu_backward",
+    "_native_multi_head_attention",
+    "_transformer_encoder_layer_fwd",
+)
+# Whole sequences, so that the weights are widened once and oneDNN's fused float32 layers can serve.
+_RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
+
+
+def install(kernels: Kernels) -> None:
+    slow = HALVES - hardware.native_dtypes()
+    if not slow:
+        return
+    for op in overloads((*_PRODUCTS, *_CONVOLUTIONS, *_ATTENTION, *_RECURRENT)):
+        if "dtype" not in op._schema.overload_name:
+            kernel = _in_float32(op, slow)
+            if op.overloadpacket.__name__ in ("mm", "addmm"):
+                kernel = _product(op, kernel, slow)
+            kernels.intercept(op, kernel)
+    pool = operator("max_pool2d_with_indices")
+    kernels.intercept(pool, _max_pool(retrying(pool), slow))
+
+
+def _in_float32(op: Any, slow: frozenset[torch.dtype]) -> Kernel:
+    original = native(op)
+    widened = Widened(op, original)
+    # Autograd keeps the inputs of what a composite calls, so they cannot lie in scratch memory.
+    composite = is_composite(op)
+
+    def kernel(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
+        dtype = args[0].dtype
+        if dtype in slow and args[0].is_cpu and widened.is_uniform(dtype, args, kwargs):
+            return widened(keys, dtype, args, kwargs, widen if composite else Scratch().widen)
+        return original(keys, *args, **kwargs)
+
+    return kernel
+
+
+def _max_pool(original: Kernel, slow: frozenset[torch.dtype]) -> Kernel:
+    """torch's kernel converts half one number at a time, unless the channels come last."""
+
+    def kernel(keys: Any, images: torch.Tensor, *args: Any) -> Any:
+        if images.dtype in slow and images.dim() == 4 and images.shape[1] >= 16 and images.is_contiguous():
+            values, indices = original(keys, images.contiguous(memory_format=torch.channels_last), *args)
+            return values.contiguous(), indices.contiguous()
+        return original(keys, images, *args)
+
+    return kernel
+
+
+def _product(op: Any, general: Kernel, slow: frozenset[torch.dtype]) -> Kernel:
+    original = native(op)
+
+    def kernel(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if args[0].dtype not in slow or not args[0].is_cpu:
+            return original(keys, *args, **kwargs)
+        operands = args if len(args) == 3 else (None, *args)
+        out = kwargs.get("out")
+        if len(kwargs) > (out is not None) or not products.accepts(*operands):
+            return general(keys, *args, **kwargs)
+        if out is None:
+            return products.multiply(keys, *operands)
+        # Compiled code passes its own buffers.
+        if out.dtype is args[0].dtype and out.shape == (args[-2].shape[0], args[-1].shape[1]):
+            return out.copy_(products.multiply(keys, *operands))
+        return general(keys, *args, **kwargs)
+
+    return kernel

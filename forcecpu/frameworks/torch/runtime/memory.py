@@ -1,0 +1,129 @@
+"""Memory statistics. "Allocated" is what was put on the card and is still alive; the card's size is the host's."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import os
+from typing import Any
+
+import torch
+
+from ....accounting import text
+from ....patching.patches import Patches
+from ...common import host
+from ..core import first_request, placement, stubs
+from ..core.placement import Block
+from ..core.stubs import constant, nothing
+
+_BYTES = ("allocated_bytes", "reserved_bytes", "active_bytes", "requested_bytes")
+_OTHERS = ("allocation", "segment", "active", "inactive_split", "inactive_split_bytes")
+_EVENTS = ("num_alloc_retries", "num_ooms", "num_sync_all_streams", "num_device_alloc", "num_device_free")
+_CURRENT = "memory_allocated memory_reserved memory_cached current_allocated_memory driver_allocated_memory"
+_PEAK = "max_memory_allocated max_memory_reserved max_memory_cached"
+_RESETS = "reset_peak_memory_stats reset_max_memory_allocated reset_max_memory_cached"
+_NO_WORK = """empty_cache empty_host_cache reset_accumulated_memory_stats reset_accumulated_host_memory_stats
+    reset_peak_host_memory_stats caching_allocator_enable"""
+
+_fraction = 1.0
+
+
+class MemPool:
+    """A pool only decides where the card's allocator puts things."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        first_request.request("device", "torch.cuda.MemPool", "cuda")
+        self.id = (0, id(self))
+
+    def use_count(self) -> int:
+        return 1
+
+    def snapshot(self, *args: Any, **kwargs: Any) -> list[Any]:
+        return []
+
+
+def install(patches: Patches) -> None:
+    for module in stubs.device_modules():
+        stubs.questions(
+            patches,
+            module,
+            **dict.fromkeys(_CURRENT.split(), _current),
+            **dict.fromkeys(_PEAK.split(), _peak),
+            **dict.fromkeys(("mem_get_info", "get_memory_info"), _free_and_total),
+            **dict.fromkeys(("host_memory_stats", "host_memory_stats_as_nested_dict"), dict),
+            recommended_max_memory=host.total_memory,
+            device_memory_used=lambda device=None: host.total_memory() - host.free_memory(),
+            memory_stats=_flat_stats,
+            memory_stats_as_nested_dict=_nested_stats,
+            memory_summary=_summary,
+            memory_snapshot=lambda *args, **kwargs: [],
+            list_gpu_processes=lambda device=None: f"process {os.getpid()} uses {text.size(_current())} on the CPU",
+            get_per_process_memory_fraction=lambda device=None: _fraction,
+            get_allocator_backend=constant("native"),
+        )
+        stubs.chores(
+            patches,
+            module,
+            **dict.fromkeys(_RESETS.split(), _reset_peak),
+            **dict.fromkeys(_NO_WORK.split(), nothing),
+            **dict.fromkeys(("use_mem_pool", "caching_allocator_disabled"), lambda *_, **__: contextlib.nullcontext()),
+        )
+        stubs.requests(patches, module, set_per_process_memory_fraction=_set_fraction)
+        stubs.refusals(
+            patches,
+            module,
+            "It works with raw pointers to the card; allocate with torch.empty instead.",
+            *("caching_allocator_alloc", "caching_allocator_delete", "change_current_allocator"),
+        )
+        stubs.replace_class(patches, module, MemPool)
+        stubs.refuse_class(patches, module, "CUDAPluggableAllocator", "Remove it: tensors are in host memory.")
+    stubs.chores(patches, torch.cuda.memory, _record_memory_history=nothing, _set_allocator_settings=nothing)
+    stubs.refusals(patches, torch.cuda.memory, "Use torch.profiler's profile_memory instead.", "_dump_snapshot")
+
+
+def _current(device: Any = None) -> int:
+    placement.count_card_memory()
+    return Block.current
+
+
+def _peak(device: Any = None) -> int:
+    placement.count_card_memory()
+    return Block.peak
+
+
+def _reset_peak(device: Any = None) -> None:
+    Block.peak = _current()
+
+
+def _free_and_total(device: Any = None) -> tuple[int, int]:
+    return host.free_memory(), host.total_memory()
+
+
+def _set_fraction(fraction: float, device: Any = None) -> None:
+    global _fraction
+    if not 0 <= fraction <= 2:
+        raise ValueError(f"Invalid fraction value: {fraction}")
+    _fraction = fraction
+
+
+def _nested_stats(device: Any = None) -> dict[str, Any]:
+    unused = dict.fromkeys(("current", "peak", "allocated", "freed"), 0)
+    used = {"current": _current(), "peak": _peak(), "allocated": _peak(), "freed": _peak() - _current()}
+    stats: dict[str, Any] = dict.fromkeys(_EVENTS, 0)
+    for name in (*_BYTES, *_OTHERS):
+        figures = used if name in _BYTES else unused
+        stats[name] = {"all": dict(figures), "large_pool": dict(figures), "small_pool": dict(unused)}
+    return stats
+
+
+def _flat_stats(device: Any = None) -> dict[str, int]:
+    def flatten(prefix: str, node: Any) -> list[tuple[str, int]]:
+        if not isinstance(node, dict):
+            return [(prefix[:-1], node)]
+        return [pair for key, child in node.items() for pair in flatten(f"{prefix}{key}.", child)]
+
+    return collections.OrderedDict(sorted(flatten("", _nested_stats())))
+
+
+def _summary(device: Any = None, abbreviated: bool = False) -> str:
+    return f"forcecpu keeps this program on the CPU: {text.size(_current())} redirected, {text.size(_peak())} at peak\n"

@@ -1,0 +1,1 @@
+"""Creating and moving tensors and models."""

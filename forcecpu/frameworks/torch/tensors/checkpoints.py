@@ -1,0 +1,123 @@
+"""Storages: those in checkpoints and pickles saved on a GPU, and those that a program moves itself."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from ....accounting import policy
+from ....patching.patches import Patches
+from ..core import devices, first_request, placement
+
+_BEFORE_TORCHS_OWN = 5
+
+
+def install(patches: Patches) -> None:
+    registry = torch.serialization._package_registry
+    taken = {entry[0] for entry in registry}
+    priority = next(number for number in range(_BEFORE_TORCHS_OWN, -1000, -1) if number not in taken)
+    entry = (priority, lambda storage: None, _restore)
+    torch.serialization.register_package(*entry)
+    patches.on_undo(lambda: registry.remove(entry))
+
+    storage = torch.UntypedStorage
+    patches.wrap(storage, "cuda", _uploader("cuda"))
+    patches.wrap(storage, "mps", _uploader("mps"), optional=True)
+    patches.wrap(storage, "to", _to, optional=True)
+    patches.set(storage, "__new__", staticmethod(_new))
+
+    def keep_sides() -> None:
+        patches.wrap(storage, "cpu", _cpu)
+        patches.wrap(storage, "clone", _clone)
+        patches.wrap(torch.serialization, "_get_restore_location", _restorer, optional=True)
+
+    first_request.on_first_use(keep_sides)
+
+
+def _restore(storage: Any, location: Any) -> Any:
+    """The storage has just been read from the file, so it can stand for the card's copy itself."""
+    name = devices.gpu_name(location)
+    if name is None or not first_request.request("allocation", "torch.load", name, storage.nbytes()):
+        return None
+    placement.mark_storage(storage, devices.card_named(name))
+    return storage
+
+
+def _restorer(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    """A tensor on the card is saved as the CPU's, so that the file opens anywhere. Its side is lost in that."""
+    restore, location = wrapped(*args, **kwargs), args[0]
+    side = None if location is None or isinstance(location, dict) else devices.side_of(location)
+    if side is False and not devices.is_host(location):
+        return restore
+
+    def restore_with_side(storage: Any, tag: Any) -> Any:
+        result = restore(storage, tag)
+        if side is None:
+            placement.mark_unknown(result)
+        else:
+            placement.mark_storage(result, side)
+        return result
+
+    return restore_with_side
+
+
+def _copy(storage: Any, on_card: devices.Side) -> Any:
+    result = torch.UntypedStorage(storage.nbytes()).copy_(storage)
+    placement.mark_storage(result, on_card)
+    return result
+
+
+def _upload(storage: Any, api: str, name: str) -> Any:
+    card, origin = devices.card_named(name), first_request.in_use and placement.storage_side(storage)
+    if origin and not devices.differ(origin, card):
+        return storage
+    return _copy(storage, card) if first_request.request("allocation", api, name, storage.nbytes()) else None
+
+
+def _uploader(device_type: str) -> Any:
+    def upload(wrapped: Any, storage: Any, args: Any, kwargs: Any) -> Any:
+        name = devices.gpu_name(args[0] if args else kwargs.get("device")) or device_type
+        result = _upload(storage, f"torch.UntypedStorage.{device_type}", name)
+        with policy.already_counted():
+            return wrapped(*args, **kwargs) if result is None else result
+
+    return upload
+
+
+def _to(wrapped: Any, storage: Any, args: Any, kwargs: Any) -> Any:
+    device = kwargs.get("device")
+    name = devices.gpu_name(device)
+    # In audit mode torch.load comes here with a storage that `_restore` has counted.
+    if name is not None and policy.redirecting:
+        return _upload(storage, "torch.UntypedStorage.to", name)
+    if first_request.in_use and devices.is_host(device) and placement.storage_side(storage):
+        return _copy(storage, False)
+    with policy.already_counted():
+        return wrapped(*args, **kwargs)
+
+
+def _cpu(wrapped: Any, storage: Any, args: Any, kwargs: Any) -> Any:
+    return _copy(storage, False) if placement.storage_side(storage) else wrapped(*args, **kwargs)
+
+
+def _clone(wrapped: Any, storage: Any, args: Any, kwargs: Any) -> Any:
+    """`copy.deepcopy` of a model leaves the copy on the same side."""
+    result = wrapped(*args, **kwargs)
+    side = placement.storage_side(storage)
+    if side is not None:
+        placement.mark_storage(result, side)
+    return result
+
+
+def _new(cls: Any, *args: Any, **kwargs: Any) -> Any:
+    create = torch._C.StorageBase.__new__
+    name = devices.gpu_name(kwargs.get("device"))
+    if name is None:
+        return create(cls, *args, **kwargs)
+    nbytes = 0 if not args else args[0] if isinstance(args[0], int) else len(args[0])
+    if not first_request.request("allocation", "torch.UntypedStorage", name, nbytes):
+        return create(cls, *args, **kwargs)
+    result = create(cls, *args, **{**kwargs, "device": devices.CPU})
+    placement.mark_storage(result, devices.card_named(name))
+    return result

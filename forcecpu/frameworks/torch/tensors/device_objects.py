@@ -1,0 +1,111 @@
+"""`torch.device` itself: a stand-in keeps its side when it is copied, spelled out, compared or taken apart."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from sys import _getframe
+from typing import Any
+
+from ....accounting import policy
+from ....introspection import frames
+from ....patching import c_types
+from ....patching.patches import Patches
+from ....queries import answers
+from ..core import devices, first_request
+from ..core.devices import CPU, Device, Side, side_of
+from . import source_scan
+from .device_properties import asked_by_program
+
+Getter = Callable[[Any], Any]
+
+
+def install(patches: Patches) -> None:
+    def install_for_stand_ins() -> None:
+        c_types.patch_getter(patches, Device, "index", _index)
+        c_types.patch_getter(patches, Device, "type", _type)
+        c_types.patch_methods(patches, Device, __eq__=_equal, __ne__=_unequal, __str__=_text, __deepcopy__=_itself)
+
+    if policy.redirecting:
+        source_scan.when_devices_may_be_named(lambda: c_types.patch_call(patches, Device, _construct))
+        first_request.on_first_use(install_for_stand_ins)
+
+
+def _construct(construct: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    if args and (side := side_of(args[0])) is not False:
+        construct(*args, **kwargs)
+        index = args[1] if len(args) > 1 else kwargs.get("index")
+        return devices.device_for[side if index is None else devices.cards[index]]
+    if len(args) == 1 and not kwargs and type(args[0]) not in (str, Device) and (name := devices.gpu_name(args[0])):
+        # A CPU build has no accelerator for an integer to mean.
+        return construct(name)
+    return construct(*args, **kwargs)
+
+
+def _index(read: Getter) -> Getter:
+    def index(device: Any) -> Any:
+        side = side_of(device)
+        return devices.index_for(side) if side is not False and asked_by_program() else read(device)
+
+    return index
+
+
+def _type(read: Getter) -> Getter:
+    def device_type(device: Any) -> Any:
+        side = side_of(device)
+        if side is False or not asked_by_program():
+            return read(device)
+        answer = answers.about_card_tensor("torch", "torch.device.type", "cuda", "cpu", "cuda", _getframe(1))
+        return devices.text_for[side] if answer == "cpu" else answer
+
+    return device_type
+
+
+def _text(device: Any) -> str:
+    side = side_of(device)
+    if side is False or not asked_by_program():
+        return devices.text_of(device)
+    name = f"cuda:{devices.index_for(side)}"
+    answer = answers.about_card_tensor("torch", "str(torch.device)", "cuda", "cpu", name, _getframe(1))
+    return devices.text_for[side] if answer == "cpu" else answer
+
+
+def _itself(device: Any, memo: Any) -> Any:
+    return device
+
+
+def _comparison(when_equal: bool) -> Callable[[Any, Any], Any]:
+    def compare(first: Any, second: Any) -> Any:
+        same = devices.equal(first, second)
+        if same is NotImplemented:
+            return same
+        truth = same is when_equal
+        if first is second or _equal_on_cards(first, second) in (None, same):
+            return truth
+        frame = _getframe(1)
+        # The standard library counts here, for unittest's assertEqual.
+        if frames.owner(frame) <= frames.FRAMEWORK:
+            return truth
+        return answers.about_card_tensor("torch", "torch.device.__eq__", "cuda", truth, not truth, frame)
+
+    return compare
+
+
+_equal, _unequal = _comparison(True), _comparison(False)
+
+
+def _equal_on_cards(first: Any, second: Any) -> bool | None:
+    """What the comparison would give with real cards, if a stand-in takes part and that can be told."""
+    side, other = side_of(first), second
+    if side is False:
+        side, other = side_of(second), first
+    if side is False:
+        return None
+    other_side: Side = side_of(other)
+    if other_side is not False:
+        return not devices.differ(side, other_side)
+    if devices.equal(other, CPU):
+        return False
+    # A tensor's device always has an index, so it never equals plain "cuda".
+    if devices.gpu_name(other) is None or other.index is None:
+        return None
+    return not isinstance(side, devices.Card) or side.index == other.index

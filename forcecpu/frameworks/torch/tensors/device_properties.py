@@ -1,0 +1,78 @@
+"""What a tensor says about where it is: `device`, `is_cuda`, `is_cpu` and `get_device()`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from sys import _getframe
+from typing import Any
+
+from ....accounting import policy
+from ....introspection import frames
+from ....patching.patches import Patches
+from ....queries import answers
+from ..core import devices, first_request, overrides, placement
+from ..core.devices import CPU
+
+Getter = Callable[[Any], Any]
+
+
+def install(patches: Patches) -> None:
+    def install_for_card_tensors() -> None:
+        overrides.patch_property(patches, "device", _device)
+        overrides.patch_property(patches, "is_cpu", _is_cpu)
+        overrides.patch_method(patches, "get_device", _get_device)
+
+    if policy.redirecting:
+        overrides.patch_property(patches, "is_cuda", _is_cuda)
+    first_request.on_first_use(install_for_card_tensors)
+
+
+def asked_by_program() -> bool:
+    """Whether the caller's caller is the user's code or a library's."""
+    return frames.owner(_getframe(2)) >= frames.LIBRARY
+
+
+def _is_cuda(read: Getter) -> Getter:
+    def is_cuda(tensor: Any) -> Any:
+        real = read(tensor)
+        if real is not False or not asked_by_program():
+            return real
+        would_be = first_request.in_use and placement.side(tensor) is not False
+        return answers.is_on_card("torch", "torch.Tensor.is_cuda", "cuda", would_be, _getframe(1))
+
+    return is_cuda
+
+
+def _is_cpu(read: Getter) -> Getter:
+    def is_cpu(tensor: Any) -> Any:
+        real = read(tensor)
+        if real is not True or not asked_by_program() or placement.side(tensor) is False:
+            return real
+        return answers.about_card_tensor("torch", "torch.Tensor.is_cpu", "cuda", True, False, _getframe(1))
+
+    return is_cpu
+
+
+def _device(read: Getter) -> Getter:
+    def device(tensor: Any) -> Any:
+        real = read(tensor)
+        if type(real) is not devices.Device or not devices.equal(real, CPU):
+            return real
+        return devices.device_for[placement.storage_side(placement.storage_of(tensor))]
+
+    return device
+
+
+def _get_device(original: Getter) -> Getter:
+    def get_device(tensor: Any) -> Any:
+        index = original(tensor)
+        if (
+            index == -1
+            and first_request.in_use
+            and asked_by_program()
+            and (side := placement.side(tensor)) is not False
+        ):
+            return devices.index_for(side)
+        return index
+
+    return get_device

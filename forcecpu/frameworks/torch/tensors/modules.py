@@ -1,0 +1,124 @@
+"""`Module.cuda()` and `Module.to()`: one record for the whole model, and no second copy of its weights."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from ....accounting import policy
+from ....patching.patches import Patches
+from .. import precision
+from ..core import devices, first_request, placement
+from ..core.devices import gpu_name
+
+Module = torch.nn.Module
+
+
+def install(patches: Patches) -> None:
+    for device_type in ("cuda", "xpu"):
+        patches.wrap(Module, device_type, _uploader(device_type), optional=True)
+    patches.wrap(Module, "to", _to)
+    patches.wrap(Module, "to_empty", _to_empty)
+    patches.wrap(torch._C._nn, "_parse_to", _parse_to)
+    first_request.on_first_use(lambda: patches.wrap(Module, "_apply", _keeping_sides))
+
+
+def tensors_of(module: Any) -> list[Any]:
+    found = list(itertools.chain(Module.parameters(module), Module.buffers(module)))
+    return found + [
+        tensor.grad for tensor in found if isinstance(tensor, torch.nn.Parameter) and tensor.grad is not None
+    ]
+
+
+def move(module: Any, api: str, name: str, dtype: Any, run: Callable[[], Any]) -> Any:
+    """Accounts for the upload that `run` is about to make of `module`."""
+    tensors, card = tensors_of(module), devices.card_named(name)
+    arriving = [tensor for tensor in tensors if not _is_on(card, tensor)]
+    if arriving or not tensors:
+        nbytes = sum(
+            placement.size_of(tensor, dtype if tensor.dtype.is_floating_point else None) or 0 for tensor in arriving
+        )
+        if first_request.request("allocation", api, name, nbytes):
+            for tensor in arriving:
+                _adopt(tensor, card)
+                precision.notice(dtype if dtype is not None and tensor.dtype.is_floating_point else tensor.dtype)
+    # The old weights must be free to go as each is replaced.
+    del tensors, arriving
+    with policy.already_counted():
+        return run()
+
+
+def _is_on(card: devices.Card, tensor: Any) -> bool:
+    if not policy.redirecting:
+        return gpu_name(tensor.device) is not None
+    side = first_request.in_use and placement.side(tensor)
+    return bool(side) and not devices.differ(side, card)
+
+
+def _adopt(tensor: Any, card: devices.Card) -> None:
+    """Moves a parameter by changing its mark, where nothing else could tell that from a copy."""
+    if type(tensor) is not torch.nn.Parameter or tensor.device != devices.CPU:
+        return
+    storage = placement.storage_of(tensor)
+    if storage is not None and placement.is_sole_owner(storage):
+        placement.mark_storage(storage, card)
+
+
+def _uploader(device_type: str) -> Any:
+    def upload(wrapped: Any, module: Any, args: Any, kwargs: Any) -> Any:
+        name = devices.name_for(device_type, args[0] if args else kwargs.get("device")) or device_type
+        return move(module, f"torch.nn.Module.{device_type}", name, None, lambda: wrapped(*args, **kwargs))
+
+    return upload
+
+
+def _to(wrapped: Any, module: Any, args: Any, kwargs: Any) -> Any:
+    name = gpu_name(args[0] if args else kwargs.get("device"))
+    if name is None:
+        return wrapped(*args, **kwargs)
+    dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
+    return move(module, "torch.nn.Module.to", name, dtype, lambda: wrapped(*args, **kwargs))
+
+
+def _to_empty(wrapped: Any, module: Any, args: Any, kwargs: Any) -> Any:
+    name = gpu_name(kwargs.get("device"))
+    if name is not None:
+        nbytes = sum(placement.size_of(tensor) or 0 for tensor in tensors_of(module))
+        if first_request.request("allocation", "torch.nn.Module.to_empty", name, nbytes):
+            kwargs = {**kwargs, "device": devices.device_for[devices.card_named(name)]}
+        with policy.already_counted():
+            return wrapped(*args, **kwargs)
+    return wrapped(*args, **kwargs)
+
+
+def _parse_to(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    """The parser behind every `to()` written in Python. It must take integers, and keep a device's identity."""
+    target = args[0] if args else kwargs.get("device")
+    if not policy.redirecting:
+        return wrapped(*args, **kwargs)
+    if first_request.in_use and isinstance(target, torch.Tensor):
+        device = target.device
+    elif (side := devices.side_of(target)) is not False:
+        device = devices.device_for[side]
+    elif (name := gpu_name(target)) is not None:
+        device = devices.parse(name)
+        args, kwargs = ((device, *args[1:]), kwargs) if args else (args, {**kwargs, "device": device})
+    else:
+        return wrapped(*args, **kwargs)
+    return (device, *wrapped(*args, **kwargs)[1:])
+
+
+def _keeping_sides(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    """`model.cuda().half()` leaves the weights on the card."""
+    if not args or hasattr(args[0], "keeps_sides"):
+        return wrapped(*args, **kwargs)
+
+    def convert(tensor: Any) -> Any:
+        result = args[0](tensor)
+        return placement.mark(result, placement.side(tensor)) if placement.side(result) is None else result
+
+    convert.keeps_sides = True  # type: ignore[attr-defined]
+    return wrapped(convert, *args[1:], **kwargs)

@@ -1,0 +1,1 @@
+"""Serves the import or the build of a CUDA-only extension."""

@@ -1,0 +1,120 @@
+"""Stands in for what torch.utils.cpp_extension would compile from CUDA sources."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from ...accounting import errors, policy
+from .. import catalogue
+from ..kernel import Kernel
+from . import fallbacks, modules, recognition
+
+if TYPE_CHECKING:
+    from ...patching.patches import Patches
+
+_GPU_SUFFIXES = (".cu", ".cuh", ".hip", ".sycl")
+_OPERATOR_LIBRARY = re.compile(r"\bTORCH_LIBRARY(?:_FRAGMENT|_EXPAND)?\s*\(\s*(\w+)")
+
+
+def install(patches: Patches, cpp_extension: ModuleType) -> None:
+    def intercepting(original: Callable[..., Any]) -> Callable[..., Any]:
+        def load(*args: Any, **kwargs: Any) -> Any:
+            try:
+                arguments = inspect.signature(original).bind(*args, **kwargs).arguments
+            except TypeError:
+                return original(*args, **kwargs)
+            if not _is_for_gpu(arguments):
+                return original(*args, **kwargs)
+            api = f"torch.utils.cpp_extension.{original.__name__}({arguments['name']})"
+            # Building is no request yet: strict mode lets a program through that never calls the kernels.
+            if not policy.request("kernel", "torch", api, "cuda", explicit=False):
+                return original(*args, **kwargs)
+            extension = _Extension(arguments)
+            if extension.family is catalogue.UNKNOWN and _has_buildable_cpu_path(cpp_extension, arguments):
+                try:
+                    return original(**_with_architecture(arguments))
+                except (RuntimeError, ImportError, OSError):
+                    pass
+            _fail_if_expected(api, arguments)
+            for source in extension.sources:
+                _declare_operators(patches, extension.name, source)
+            return extension.stand_in() if arguments.get("is_python_module", True) else None
+
+        return load
+
+    for name in ("load", "load_inline"):
+        patches.around(cpp_extension, name, intercepting)
+
+
+class _Extension:
+    """What the arguments of load() or load_inline() say about the module that they would build."""
+
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        self.name = arguments["name"]
+        self.sources = [recognition.read(file) for file in _files(arguments)]
+        self.sources += _listed(arguments.get("cpp_sources")) + _listed(arguments.get("cuda_sources"))
+        self.declared = _listed(arguments.get("functions")) + recognition.exports(self.sources)
+        self.family = recognition.by_name(self.name) or recognition.by_exports(self.declared) or catalogue.UNKNOWN
+
+    def stand_in(self) -> ModuleType:
+        module = ModuleType(self.name)
+        modules.fill(module, self.family, self.declared)
+        return module
+
+
+def _fail_if_expected(api: str, arguments: dict[str, Any]) -> None:
+    failure = errors.unsupported(api, "Its sources are for a GPU.")
+    # A machine without CUDA fails with any of these, depending on what it lacks.
+    for error in (failure, OSError(*failure.args), ImportError(*failure.args)):
+        if arguments.get("is_standalone") or fallbacks.is_expected(type(error)):
+            raise error
+
+
+def _declare_operators(patches: Patches, extension: str, source: str) -> None:
+    """Puts kernels where a TORCH_LIBRARY block would: under torch.ops."""
+    _, *blocks = _OPERATOR_LIBRARY.split(source)
+    for library, body in zip(blocks[::2], blocks[1::2]):
+        library = extension if library == "TORCH_EXTENSION_NAME" else library
+        namespace = getattr(sys.modules["torch"].ops, library)
+        for operator in recognition.exports([body]):
+            if not hasattr(namespace, operator):
+                patches.set(namespace, operator, Kernel(f"torch.ops.{library}", operator, None))
+
+
+def _is_for_gpu(arguments: dict[str, Any]) -> bool:
+    if any(arguments.get(name) for name in ("with_cuda", "with_sycl", "cuda_sources", "sycl_sources")):
+        return True
+    return any(file.suffix in _GPU_SUFFIXES for file in _files(arguments))
+
+
+def _has_buildable_cpu_path(cpp_extension: ModuleType, arguments: dict[str, Any]) -> bool:
+    """An extension with CPU sources of its own served CPU tensors before, wherever the toolkit could build it."""
+    if not getattr(cpp_extension, "CUDA_HOME", None) or not sys.modules["torch"].version.cuda:
+        return False
+    return any(
+        file.suffix not in _GPU_SUFFIXES and (file.parent.name == "cpu" or "cpu" in file.stem.lower())
+        for file in _files(arguments)
+    )
+
+
+def _with_architecture(arguments: dict[str, Any]) -> dict[str, Any]:
+    """torch asks the card what to compile for, unless it is told."""
+    flags = _listed(arguments.get("extra_cuda_cflags"))
+    if os.environ.get("TORCH_CUDA_ARCH_LIST") or any("arch" in flag for flag in flags):
+        return arguments
+    return {**arguments, "extra_cuda_cflags": [*flags, "-arch=sm_75"]}
+
+
+def _files(arguments: dict[str, Any]) -> list[Path]:
+    return [Path(source) for source in _listed(arguments.get("sources"))]
+
+
+def _listed(value: Any) -> list[str]:
+    return [os.fspath(value)] if isinstance(value, (str, os.PathLike)) else list(map(os.fspath, value or ()))

@@ -1,0 +1,57 @@
+"""Tells whether the running program is ready for an error, and would go on another way."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from types import FrameType
+
+from ...introspection import frames, handlers
+
+# It catches the failure only to refuse the model a few lines later.
+_ONLY_COLLECTS = {("transformers.dynamic_module_utils", "check_imports")}
+
+
+def requester() -> FrameType:
+    """The frame that asked for the import or the build in progress."""
+    return next(program_frames(), None) or frames.caller()
+
+
+def is_expected(error: type[Exception]) -> bool:
+    """Whether `error`, raised now, would be caught by code that then carries on."""
+    first = requester()
+    # Near frames hold the request itself, or the import of the module that makes it.
+    near = True
+    for frame in program_frames():
+        only_collects = (frame.f_globals.get("__name__"), frame.f_code.co_name) in _ONLY_COLLECTS
+        handler = None if only_collects else handlers.catching(frame, error)
+        if handler is not None and not handler.carries_on:
+            return False
+        if handler is not None and (near or _is_fallback(handler, frame, first)):
+            return True
+        near = near and frame.f_code.co_name == "<module>" and is_import_machinery(frame.f_back)
+    return False
+
+
+def is_import_machinery(frame: FrameType | None) -> bool:
+    return frame is not None and frame.f_code.co_filename.startswith("<frozen importlib._bootstrap")
+
+
+def program_frames() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        if frames.owner(frame) not in (frames.OURS, frames.STANDARD):
+            yield frame
+        frame = frame.f_back
+
+
+def _is_fallback(handler: handlers.Handler, frame: FrameType, first: FrameType) -> bool:
+    """A distant handler may belong to a test runner or a notebook, or be the script's own last resort."""
+    if frames.owner(frame) != frames.USER and _package(frame) != _package(first):
+        return False
+    outermost = _package(frame) == "__main__" and frame.f_code.co_name in ("<module>", "main")
+    return not (outermost and handler.catches_everything and not handler.sets_something)
+
+
+def _package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]

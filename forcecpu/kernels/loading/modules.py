@@ -1,0 +1,107 @@
+"""Fills an empty module with stand-ins, or puts them into an extension that did load."""
+
+from __future__ import annotations
+
+import dis
+import inspect
+import sys
+from collections.abc import Collection
+from types import FrameType, ModuleType
+from typing import TYPE_CHECKING
+
+from .. import catalogue
+from ..catalogue import Family
+from ..kernel import Kernel, load_ops
+from . import fallbacks, recognition
+
+if TYPE_CHECKING:
+    from ...patching.patches import Patches
+
+_MARK = "__forcecpu_stand_in__"
+_FLASH_VERSION = "2.8.3"
+_FLASH_BACK_ENDS = ("flash_attn_2_cuda", "flash_attn_cuda")
+
+
+def is_stand_in(module: object) -> bool:
+    return isinstance(module, ModuleType) and _MARK in ModuleType.__getattribute__(module, "__dict__")
+
+
+def fill(module: ModuleType, family: Family, declared: Collection[str] = ()) -> None:
+    """`declared` holds the functions that the extension's sources export, if they are known."""
+    name, namespace = module.__name__, vars(module)
+    namespace[_MARK] = True
+    if name in catalogue.FLASH_MODULES:
+        _fill_flash(module, family)
+        return
+
+    def unknown_kernel(attribute: str) -> Kernel:
+        # Forks add kernels and bind them at import, as in `ml_nms = _C.ml_nms`; only a call may fail.
+        if attribute.startswith("_") or (_is_probing(sys._getframe(1)) and attribute not in _known(name, family)):
+            raise AttributeError(f"module {name!r} has no attribute {attribute!r}")
+        return Kernel(name, attribute, family.kernels.get(attribute))
+
+    for function in declared or _known(name, family):
+        namespace[function] = Kernel(name, function, family.kernels.get(function))
+    namespace["__getattr__"] = unknown_kernel
+
+
+def fill_when_needed(module: ModuleType, family: Family) -> None:
+    """Leaves the module empty until a kernel is wanted by code that could not go on without it."""
+
+    def on_first_use(attribute: str) -> Kernel:
+        asker = sys._getframe(1)
+        error = ImportError if dis.opname[asker.f_code.co_code[asker.f_lasti]] == "IMPORT_FROM" else AttributeError
+        if attribute not in _known(module.__name__, family) or _is_probing(asker) or fallbacks.is_expected(error):
+            raise AttributeError(f"module {module.__name__!r} has no attribute {attribute!r}")
+        fill(module, family)
+        return getattr(module, attribute)
+
+    vars(module)["__getattr__"] = on_first_use
+
+
+def adapt(patches: Patches, name: str, module: ModuleType) -> None:
+    """Routes a loaded extension's known kernels to their stand-ins."""
+    namespace = vars(module)
+    family = catalogue.INSTALLED_ONLY.get(name) or recognition.by_name(name) or recognition.by_use(name, namespace)
+    family = family or catalogue.UNKNOWN
+    # The real flash_attn and xformers are Python that leads straight to a CUDA back end.
+    is_flash = name in catalogue.FLASH_MODULES and any(back_end in sys.modules for back_end in _FLASH_BACK_ENDS)
+    is_front_end = is_flash or name in catalogue.INSTALLED_ONLY
+    for function in _known(name, family):
+        original = namespace.get(function)
+        if callable(original) and not isinstance(original, Kernel):
+            safe = family.checks_device or not (is_front_end or inspect.isbuiltin(original))
+            patches.set(
+                module, function, Kernel(name, function, family.kernels.get(function), original, safe), rebind=True
+            )
+    patches.rebind()
+
+
+def _known(name: str, family: Family) -> list[str]:
+    return [*family.kernels, *catalogue.registered_for(name)]
+
+
+def _fill_flash(module: ModuleType, family: Family) -> None:
+    name, namespace = module.__name__, vars(module)
+    if any(other.startswith(f"{name}.") for other in catalogue.FLASH_MODULES):
+        namespace.setdefault("__path__", [])
+    if name == "flash_attn":
+        namespace.setdefault("__version__", _FLASH_VERSION)
+        __import__("flash_attn.flash_attn_interface")
+        interface = vars(sys.modules["flash_attn.flash_attn_interface"])
+        namespace.update({function: interface[function] for function in family.kernels if function in interface})
+    if name == "flash_attn.flash_attn_interface":
+        # xformers takes the back end from here when it is imported.
+        namespace["flash_attn_gpu"] = back_end = ModuleType(_FLASH_BACK_ENDS[0])
+        fill(back_end, catalogue.UNKNOWN)
+    for function in _known(name, family):
+        namespace.setdefault(function, Kernel(name, function, family.kernels.get(function)))
+    if family.helpers is not None:
+        helpers = load_ops(family.helpers)
+        namespace.update({helper: getattr(helpers, helper) for helper in helpers.__all__})
+
+
+def _is_probing(frame: FrameType) -> bool:
+    """Whether the attribute is wanted by hasattr(), or by getattr() with a default."""
+    operation, arguments = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2]
+    return "CALL" in dis.opname[operation] and (arguments == 3 or "hasattr" in frame.f_code.co_names)

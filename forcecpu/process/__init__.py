@@ -1,0 +1,1 @@
+"""The process itself: its environment, its children and its command line."""

@@ -1,0 +1,35 @@
+"""What the known constructors that are now running mean for the calls inside them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from ..accounting import policy
+
+DECIDED = "one of them has an argument that chose the device"
+MOVED = "one of them was meant for the GPU"
+TOLD_CPU = "one of them was meant for the GPU, and was told the CPU instead"
+WEIGHED = "one of them will log the weights that it returns"
+
+_facts: ContextVar[frozenset[str]] = ContextVar("forcecpu_constructors", default=frozenset())
+
+
+def holds(fact: str) -> bool:
+    return fact in _facts.get()
+
+
+def moved_to_cpu() -> bool:
+    """Whether what is being built now would have been on the GPU, although it may have been told "cpu"."""
+    return holds(MOVED)
+
+
+@contextmanager
+def constructor(name: str, facts: dict[str, bool]) -> Iterator[None]:
+    token = _facts.set(_facts.get().union(fact for fact, is_true in facts.items() if is_true))
+    try:
+        with policy.inside(name):
+            yield
+    finally:
+        _facts.reset(token)

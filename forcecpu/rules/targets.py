@@ -1,0 +1,97 @@
+"""Finds each rule's target as it comes into being, and puts a guard on it."""
+
+from __future__ import annotations
+
+import sys
+
+from .. import isolation
+from . import unmatched
+from .definitions import Definitions, is_running
+from .rule import Loader, ScriptRule
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+    from typing import Any
+
+    from ..patching.patches import Patches
+    from .rule import Rule
+    from .wrapper import Guard
+
+_MODULE = type(sys)
+
+
+class Targets:
+    def __init__(self, patches: Patches, on_cpu_flag: Callable[[], None]) -> None:
+        self._patches = patches
+        self._on_cpu_flag = on_cpu_flag
+        self._definitions = Definitions(patches)
+        # By the wrapper's id. The wrapper is kept so that its id is not reused.
+        self._guards: dict[int, tuple[object, object, Guard]] = {}
+
+    def watch(self, rule: Rule, framework: str | None = None) -> None:
+        """A target that this version of a library lacks is passed over."""
+        if isinstance(rule.object, type):
+            self._patches.step(rule.name, self._guard_class, rule.object, rule, framework)
+            return
+        for module, path in rule.locations():
+            self._watch(rule, framework, module, path)
+
+    def _watch(self, rule: Rule, framework: str | None, module: str, path: list[str]) -> None:
+        def attach(owner: Any) -> None:
+            self._patches.step(rule.name, self._attach, owner, path, rule, framework)
+
+        def defined(namespace: Mapping[str, Any]) -> None:
+            value = namespace[path[0]]
+            if isinstance(value, type):
+                attach(type(sys.implementation)(**{path[0]: value}))
+            else:
+                attach(sys.modules.get(namespace["__name__"]))
+                self._patches.rebind()
+
+        self._patches.on_import(module, attach)
+        if rule.source or (isinstance(rule, ScriptRule) and is_running(module)):
+            self._definitions.watch(module, path[0], defined)
+
+    def _attach(self, owner: Any, path: list[str], rule: Rule, framework: str | None) -> None:
+        if path[0].endswith("*"):
+            for name in [name for name in vars(owner) if name.startswith(path[0][:-1])]:
+                self._attach(owner, [name, *path[1:]], rule, framework)
+            return
+        for name in path[:-1]:
+            owner = _attribute(owner, name)
+        target = _attribute(owner, path[-1])
+        if isinstance(target, type):
+            self._guard_class(target, rule, framework)
+        elif callable(target):
+            self._guard(owner, path[-1], rule, framework)
+
+    def _guard_class(self, cls: Any, rule: Rule, framework: str | None) -> None:
+        built_in_new = cls.__init__ is object.__init__ and cls.__new__ is not object.__new__
+        self._guard(cls, "__new__" if built_in_new else "__init__", rule, framework)
+
+    def _guard(self, owner: Any, name: str, rule: Rule, framework: str | None) -> None:
+        # Any module may hold a function's wrapper, but a class may only be inheriting its base's.
+        holder = owner if isinstance(owner, type) else None
+        known = self._guards.get(id(getattr(owner, "__dict__", {}).get(name)))
+        if known is None or known[1] is not holder:
+            guard = isolation.load("forcecpu.rules.wrapper").Guard(owner, name, self._on_cpu_flag)
+            guard.add(rule, framework)
+            wrapper = self._patches.wrap(owner, name, guard)
+            known = self._guards[id(wrapper)] = (wrapper, holder, guard)
+        known[2].add(rule, framework)
+        if isinstance(rule, Loader):
+            known[2].on_result = lambda cls: self._patches.step(rule.name, self._guard_loaded, cls, rule, framework)
+        unmatched.found.add(rule)
+
+    def _guard_loaded(self, cls: Any, loader: Loader, framework: str | None) -> None:
+        for name, rule in loader.rules_for(cls):
+            self._guard(cls, name, rule, framework)
+
+
+def _attribute(owner: Any, name: str) -> Any:
+    try:
+        return getattr(owner, name) if owner is not None else None
+    except Exception:
+        # A lazy module raises whatever importing the part does, and the program may never have needed it.
+        return None

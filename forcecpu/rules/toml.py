@@ -1,0 +1,132 @@
+"""Reads the user's rules from TOML. The file is data: nothing in it is evaluated, and no target is imported."""
+
+from __future__ import annotations
+
+import codecs
+import re
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from ..accounting.text import printable
+from ..settings import SettingsError
+from .rule import Rule
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+LARGEST = 1_000_000
+
+_SHAPE = 'a rule is a [[rule]] table with target = "package.module.Class" and force = { use_gpu = false }'
+_HEADER = re.compile(r"""\s*\[\[?\s*["']?rules?["']?\s*\]""")
+
+
+class _Refusal(Exception):
+    def __init__(self, line: int, cause: str) -> None:
+        self.line = line
+        self.cause = cause
+
+
+def read(path: str) -> list[Rule]:
+    """Raises SettingsError, with the file, the line and the cause."""
+    try:
+        with open(path, "rb") as file:
+            content = file.read(LARGEST + 1)
+    except OSError as error:
+        raise SettingsError(printable(f"cannot read the rules file {path}: {error.strerror}")) from None
+    try:
+        return list(_rules_in(_decoded(content), path))
+    except _Refusal as refusal:
+        raise SettingsError(printable(f"{path}:{refusal.line}: {refusal.cause}")) from None
+
+
+def _decoded(content: bytes) -> str:
+    if len(content) > LARGEST:
+        raise _Refusal(content.count(b"\n") + 1, "the rules file is too large: it passes 1 MB at this line")
+    # Notepad's "Unicode", and what PowerShell's > writes.
+    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    try:
+        return re.sub("\r+\n|\r", "\n", content.decode(encoding))
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise _Refusal(line, "this is not UTF-8 text: save the rules file as UTF-8") from None
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise _Refusal(1, "not valid TOML: values are nested too deeply") from None
+    except ValueError as error:
+        place = re.search(r"at line (\d+)", str(error))
+        line = int(place[1]) if place else text.rstrip().count("\n") + 1
+        advice = _advice(text.split("\n")[line - 1])
+        raise _Refusal(line, f"not valid TOML: {error}{advice}") from None
+
+
+def _advice(line: str) -> str:
+    if re.search(r"=\s*(True|False)\b", line):
+        return "; true and false are lower case in TOML"
+    if re.search("[\xa0\u2018\u2019\u201c\u201d]", line):
+        return "; the line has a non-breaking space or a curly quote, as text copied from a page often does"
+    return ""
+
+
+def _rules_in(text: str, path: str) -> Iterator[Rule]:
+    document, lines = _parsed(text), text.split("\n")
+    tables: list[Any] = []
+    for key, value in document.items():
+        if key not in ("rule", "rules") or not isinstance(value, (list, dict)):
+            raise _Refusal(_line_of(key, lines, 0), f"unexpected {key[:80]!r}: {_SHAPE}")
+        tables += value if isinstance(value, list) else [value]
+    # tomllib keeps no positions, so they are looked up in the text.
+    headers = [index for index, line in enumerate(lines) if _HEADER.match(line)]
+    start = 0
+    for number, table in enumerate(tables):
+        if len(headers) == len(tables):
+            start = headers[number]
+        elif isinstance(table, dict):
+            start = _line_of(str(table.get("target", "rule")), lines, start) - 1
+        rule = _rule(table, lines, start)
+        rule.source = f"{path}:{start + 1}"
+        yield rule
+
+
+def _rule(table: Any, lines: list[str], start: int) -> Rule:
+    if not isinstance(table, dict):
+        raise _Refusal(_line_of("rule", lines, start), f"this rule is not a table: {_SHAPE}")
+    for key in table:
+        if key not in ("target", "force"):
+            raise _Refusal(_line_of(key, lines, start), f"unknown key {key[:80]!r}: {_SHAPE}")
+    if "target" not in table:
+        raise _Refusal(start + 1, f"this rule has no target: {_SHAPE}")
+    target, force = table["target"], table.get("force", {})
+    key = "target"
+    try:
+        if not isinstance(target, str):
+            raise SettingsError(f"target must be a string: {_SHAPE}")
+        Rule(target)
+        key = "force"
+        if not isinstance(force, dict):
+            raise SettingsError(f"force must be a table: {_SHAPE}")
+        for key, value in _leaves(force):
+            if isinstance(value, str) and value.strip().lower() in ("true", "false"):
+                # The string "false" is true to Python, and would switch the GPU on.
+                raise SettingsError(f"{key[:80]} is the string {value!r}: write {value.strip().lower()} without quotes")
+        key = "force"
+        return Rule(target, force)
+    except (SettingsError, RecursionError) as error:
+        raise _Refusal(_line_of(key, lines, start), str(error)) from None
+
+
+def _leaves(table: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        yield from _leaves(value) if isinstance(value, dict) else [(key, value)]
+
+
+def _line_of(word: str, lines: list[str], start: int) -> int:
+    pattern = re.compile(rf"(?<!\w){re.escape(word)}(?!\w)")
+    found = (index for index in range(start, len(lines)) if pattern.search(lines[index].partition("#")[0]))
+    return next(found, start) + 1

@@ -1,0 +1,174 @@
+"""The wrapper that carries out the rules of one target."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from ..accounting import console, errors, policy
+from ..introspection import frames
+from . import scope, unmatched
+from .arguments import AUTO, CPU, GPU, Argument
+from .calls import Call, Parameters
+from .config_copy import ABSENT, UNREACHABLE
+from .rule import Replacement, Rule
+
+_warned: set[str] = set()
+
+
+class Reading:
+    """What one argument says in one call."""
+
+    def __init__(self, path: tuple[str, ...], argument: Argument, call: Call) -> None:
+        self.path = path
+        self.argument = argument
+        self.value = call.read(path)
+        self.given = call.was_given(path[0])
+        self.says = None if self.value is UNREACHABLE else argument.says(self.value)
+
+
+class Guard:
+    """Where several rules name one argument, a user's beats ours, and a later one an earlier."""
+
+    def __init__(self, owner: Any, attribute: str, on_cpu_flag: Callable[[], None]) -> None:
+        self._owner = owner
+        self._attribute = attribute
+        self._on_cpu_flag = on_cpu_flag
+        self._rules: list[Rule] = []
+        self._arguments: dict[tuple[str, ...], Argument] = {}
+        self._parameters: Parameters | None = None
+        self._framework: str | None = None
+        self.on_result: Callable[[Any], object] | None = None
+
+    def add(self, rule: Rule, framework: str | None) -> None:
+        if rule not in self._rules:
+            self._rules = sorted([*self._rules, rule], key=lambda each: bool(each.source))
+            self._arguments = {path: each for rule in self._rules for path, each in rule.arguments.items()}
+            self._framework = framework or self._framework
+
+    def __call__(self, wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self._parameters is None:
+            self._parameters = self._signature(wrapped, instance)
+        call = Call(self._parameters, args, kwargs)
+        readings = [Reading(path, argument, call) for path, argument in self._arguments.items()]
+        self._note_use(readings)
+        readings = [each for each in readings if each.value is not UNREACHABLE]
+        says, asker = self._verdict(readings)
+        if self._user_said_cpu(readings):
+            self._on_cpu_flag()
+        first, name = self._rules[0], self._name(instance)
+        framework = self._framework or _framework_in_use()
+        asked = _device_asked(asker, framework)
+        moved = False
+        loads = asker is not None and asker.argument.loads
+        # An "auto" that is handed down to the loaders beneath is still one request for one set of weights.
+        handed_down = loads and scope.holds(scope.WEIGHED)
+        if says == GPU or (says == AUTO and not handed_down):
+            nbytes = first.size(lambda argument: call.read([argument]))
+            moved = policy.request(first.kind, framework, name, asked, nbytes, explicit=says == GPU)
+        if moved:
+            _begin_use(framework)
+        if policy.redirecting:
+            for reading in readings:
+                if says in reading.argument.when:
+                    _rewrite(call, reading, name)
+        weighs = moved and loads and not handed_down
+        told_cpu = moved and asker is not None and asker.argument.says(call.read(asker.path)) == CPU
+        facts = {scope.DECIDED: asker is not None, scope.MOVED: moved, scope.TOLD_CPU: told_cpu, scope.WEIGHED: weighs}
+        with scope.constructor(name, facts):
+            if policy.redirecting and isinstance(first, Replacement):
+                return first.instead(wrapped, instance, call.args, call.kwargs)
+            result = wrapped(*call.args, **call.kwargs)
+            if weighs:
+                _count_weights(result, framework, name, asked)
+            if self.on_result is not None:
+                self.on_result(result)
+            return result
+
+    def _verdict(self, readings: list[Reading]) -> tuple[str | None, Reading | None]:
+        """What the call as a whole says, and the argument that says it."""
+        binding = sorted((each for each in readings if each.argument.binding), key=lambda each: not each.given)
+        for choice in (GPU, CPU, AUTO):
+            for reading in binding:
+                if reading.says == choice:
+                    return (AUTO if choice == GPU and not reading.given else choice), reading
+        first = self._rules[0]
+        return (None if binding and not first.source else first.unasked), None
+
+    def _user_said_cpu(self, readings: list[Reading]) -> bool:
+        passed = [each for each in readings if each.given and each.argument.follows]
+        # A config that still says GPU does not outvote the flag: that is the very fault to be prevented.
+        outvoted = any(each.says == GPU and len(each.path) == 1 for each in passed)
+        if outvoted or not any(each.says == CPU for each in passed):
+            return False
+        # A library that keeps one of its own parts on the CPU does not speak for the program.
+        caller = str(frames.caller().f_globals.get("__name__")).partition(".")[0]
+        first = self._rules[0]
+        return not scope.holds(scope.DECIDED) and (bool(first.source) or caller != first.name.partition(".")[0])
+
+    def _name(self, instance: Any) -> str:
+        name = self._rules[0].name
+        if isinstance(instance, type) and (instance is not self._owner or "*" in name):
+            # A class method is known by the class that it was called on.
+            return f"{instance.__module__.partition('.')[0]}.{instance.__name__}.{self._attribute}"
+        return name
+
+    def _signature(self, wrapped: Any, instance: Any) -> Parameters:
+        if instance is None or not isinstance(self._owner, type):
+            return Parameters([wrapped])
+        # Not `wrapped`: in a call such as `Base.__init__(self, ...)` its signature still has `self`.
+        stored = [vars(base)[self._attribute] for base in self._owner.__mro__ if self._attribute in vars(base)]
+        return Parameters([getattr(each, "__func__", each) for each in stored], bound=True)
+
+    def _note_use(self, readings: list[Reading]) -> None:
+        reached = {each.path for each in readings if each.value is not UNREACHABLE}
+        for rule in self._rules:
+            if rule.source:
+                unmatched.note(rule, reached)
+
+
+def _rewrite(call: Call, reading: Reading, name: str) -> None:
+    value = reading.argument.becomes(reading.value)
+    if value is reading.value:
+        return
+    try:
+        call.write(reading.path, value)
+    except Exception as error:
+        cause = f"Its {'.'.join(reading.path)} cannot be changed in a copy ({type(error).__name__}: {error})."
+        raise errors.unsupported(name, f"{cause} Set that value where the config is made.") from error
+    caveat = reading.argument.caveat(reading.value)
+    if caveat is not None and caveat not in _warned:
+        _warned.add(caveat)
+        console.warning(f"{name}: {caveat}")
+
+
+def _begin_use(framework: str) -> None:
+    """Some patches, such as fast half precision, wait for a request that the framework will now never see."""
+    waiting = sys.modules.get(f"forcecpu.frameworks.{framework}.core.first_request")
+    if waiting is not None:
+        waiting.begin()
+
+
+def _count_weights(model: Any, framework: str, name: str, asked: str) -> None:
+    """Logs the weights that were loaded for the card without passing through a transfer of the framework's."""
+    # A pipeline holds its model, or several.
+    held = [model] if hasattr(model, "buffers") else getattr(model, "__dict__", {}).values()
+    modules = [each for each in held if hasattr(type(each), "buffers")]
+    tensors = {id(tensor): tensor for each in modules for tensor in (*each.parameters(), *each.buffers())}.values()
+    if tensors:
+        nbytes = sum(tensor.numel() * tensor.element_size() for tensor in tensors)
+        policy.request("allocation", framework, name, asked, nbytes, explicit=False)
+
+
+def _device_asked(asker: Reading | None, framework: str) -> str:
+    usual = "gpu" if framework == "paddle" else "cuda"
+    if asker is None or asker.value is ABSENT or asker.value is None:
+        return usual
+    if asker.argument.label is not None or isinstance(asker.value, bool):
+        return asker.argument.label or usual
+    return str(asker.value)[:200] or usual
+
+
+def _framework_in_use() -> str:
+    return next((name for name in ("torch", "paddle") if name in sys.modules), "python")
