@@ -101,7 +101,7 @@ def apply(settings: Settings) -> None:
 
 
 def disable() -> None:
-    """Undoes every patch and restores the environment. A driver that saw no card will go on seeing none."""
+    """Undoes every patch and restores the environment. A driver that saw no GPU will go on seeing none."""
     global current
     activation, current = current, None
     if activation is not None:
@@ -160,10 +160,10 @@ def _watch_framework(activation: Activation, name: str) -> None:
             return
         done.append(True)
         patches.step(name, lambda: isolation.load(f"forcecpu.frameworks.{name}").install(patches, imported_earlier))
-        if patches.problems and imported_earlier and policy.redirecting and _has_seen_card(module):
+        if patches.problems and imported_earlier and policy.redirecting and _has_seen_gpu(module):
             raise RuntimeError(
                 f"forcecpu cannot protect this program: {patches.problems[0]}, and {name} was imported too early"
-                " for the card to be hidden. Run it with `python -m forcecpu`."
+                " for the GPU to be hidden. Run it with `python -m forcecpu`."
             )
 
     patches.on_undo(imports.when_imported(name, install))
@@ -171,7 +171,7 @@ def _watch_framework(activation: Activation, name: str) -> None:
         patches.on_undo(imports.before_import(name, _prepare_for_paddle))
 
 
-def _has_seen_card(framework: Any) -> bool:
+def _has_seen_gpu(framework: Any) -> bool:
     """Paddle looks at import. torch looks at first use, and its cached count says what it saw."""
     if framework.__name__ != "torch":
         return bool(getattr(framework.is_compiled_with_cuda, "__wrapped__", framework.is_compiled_with_cuda)())
@@ -180,7 +180,7 @@ def _has_seen_card(framework: Any) -> bool:
 
 def _prepare_for_paddle() -> None:
     isolation.load("forcecpu.frameworks.common.cores").note_thread_setting()
-    # A GPU build says this only because we hid the card.
+    # A GPU build says this only because we hid the GPU.
     message = "You are using .* version Paddle, but your .* device is not set properly"
     isolation.load("warnings").filterwarnings("ignore", message)
 

@@ -17,8 +17,8 @@ class UnsupportedOnCpuError(RuntimeError):
     __module__ = "forcecpu"
 
 
-def unsupported(api: str, way_out: str) -> UnsupportedOnCpuError:
+def unsupported(api: str, hint: str) -> UnsupportedOnCpuError:
     """The error to raise for `api`, naming the program's line and what to do instead."""
     frame = frames.call_site()
     place = f"{frames.display_name(frame.f_code.co_filename)}:{frame.f_lineno}"
-    return UnsupportedOnCpuError(f"{api} at {place} cannot run on a CPU under forcecpu. {way_out}")
+    return UnsupportedOnCpuError(f"{api} at {place} cannot run on a CPU under forcecpu. {hint}")

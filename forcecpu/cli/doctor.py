@@ -87,7 +87,7 @@ def _settings(command: Command) -> Finding:
     if switched_off:
         return Finding(NOTE, "settings", f"{detail}; FORCECPU is set to off, so `import forcecpu` does nothing")
     if not settings.enforcing:
-        return Finding(NOTE, "settings", f"{detail}; this mode may leave the card to the program")
+        return Finding(NOTE, "settings", f"{detail}; this mode may leave the GPU to the program")
     return Finding(OK, "settings", detail)
 
 
@@ -127,13 +127,13 @@ def _children() -> Iterator[Finding]:
         return
     versions = " and ".join(f"{name} {version}" for name, version in found["versions"].items())
     yield Finding(OK, "children", f"a child inherits the enforcement, with {versions}")
-    if found["cards"]:
+    if found["gpus"]:
         advice = "something here overrides CUDA_VISIBLE_DEVICES: look at sitecustomize, .pth files and LD_PRELOAD"
-        yield Finding(FAIL, "card", f"NVIDIA's driver still shows {text.counted(found['cards'], 'card')}", advice)
-    elif found["cards"] is None:
-        yield Finding(OK, "card", "no NVIDIA driver here; the variables that hide a card are set all the same")
+        yield Finding(FAIL, "GPU", f"NVIDIA's driver still shows {text.counted(found['gpus'], 'GPU')}", advice)
+    elif found["gpus"] is None:
+        yield Finding(OK, "GPU", "no NVIDIA driver here; the variables that hide a GPU are set all the same")
     else:
-        yield Finding(OK, "card", "NVIDIA's driver shows no card, even to a script that sets CUDA_VISIBLE_DEVICES=0")
+        yield Finding(OK, "GPU", "NVIDIA's driver shows no GPU, even to a script that sets CUDA_VISIBLE_DEVICES=0")
 
 
 def _framework(name: str) -> Iterator[Finding]:
@@ -154,7 +154,7 @@ def _framework(name: str) -> Iterator[Finding]:
     problems = found["problems"][:_MOST_PROBLEMS] or [".cuda() was not redirected and logged"]
     if len(found["problems"]) > _MOST_PROBLEMS:
         problems.append(f"and {len(found['problems']) - _MOST_PROBLEMS} more")
-    advice = f"upgrade forcecpu, or use a version of {name} that its documentation lists. The card stays hidden."
+    advice = f"upgrade forcecpu, or use a version of {name} that its documentation lists. The GPU stays hidden."
     yield Finding(FAIL, name, "; ".join([detail, *problems]), advice)
 
 

@@ -13,8 +13,8 @@ Runs a PaddlePaddle or PyTorch program on the CPU, and says what it tried to put
 `python -m forcecpu` is the same command. Its options end at the program's name.
 
 options (each beats its variable):
-  --mode MODE     FORCECPU          redirect  hide the card and run its work on the CPU (default)
-                                    strict    hide the card and fail at a request for it
+  --mode MODE     FORCECPU          redirect  hide the GPU and run its work on the CPU (default)
+                                    strict    hide the GPU and fail at a request for it
                                     audit     change nothing, and log the requests
                                     follow    redirect if the program's own flag says CPU
   --log FILE      FORCECPU_LOG      append every attempt to FILE, as JSON Lines

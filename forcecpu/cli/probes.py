@@ -29,11 +29,11 @@ def answer(subject: str) -> None:
 def _process() -> dict[str, Any]:
     isolation.load("forcecpu.patching.proxy")
     versions = {name: isolation.load(name).__version__ for name in ("wrapt", "loguru")}
-    return {"versions": versions, "cards": _cards_seen()}
+    return {"versions": versions, "gpus": _gpus_seen()}
 
 
-def _cards_seen() -> int | None:
-    """How many cards NVIDIA's driver shows to a script that asks for the first; None without a driver."""
+def _gpus_seen() -> int | None:
+    """How many GPUs NVIDIA's driver shows to a script that asks for the first; None without a driver."""
     os.environ["CUDA_VISIBLE_DEVICES"] = "0"
     try:
         driver = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")

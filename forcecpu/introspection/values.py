@@ -130,7 +130,7 @@ def assertion(function: str, arguments: list[Value]) -> object:
 
 def compare(operation: Callable[[Any, Any], bool], left: Value, right: Value) -> object:
     first, second = left.object, right.object
-    # Whatever a count of cards is compared with, none are too few.
+    # Whatever a count of GPUs is compared with, none are too few.
     if left.name == ANSWER and type(first) is int and first == 0 and second is UNKNOWN:
         second = 1
     if right.name == ANSWER and type(second) is int and second == 0 and first is UNKNOWN:

@@ -15,7 +15,7 @@ class Family:
 
     def __init__(self, kernels: dict[str, str | None], checks_device: bool = False, helpers: str | None = None) -> None:
         self.kernels = kernels
-        # Most extensions hand a host pointer to the card unchecked, and return garbage instead of refusing.
+        # Most extensions hand a host pointer to the GPU unchecked, and return garbage instead of refusing.
         self.checks_device = checks_device
         # The file under ops/ whose `__all__` is the module's plain Python.
         self.helpers = helpers

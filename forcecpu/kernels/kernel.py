@@ -45,7 +45,7 @@ class Kernel:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         original = self._original
         if original is not None and not policy.redirecting:
-            if not self._try_original or any(_is_on_card(value) for value in (*args, *kwargs.values())):
+            if not self._try_original or any(_is_on_gpu(value) for value in (*args, *kwargs.values())):
                 policy.request("kernel", "torch", self._api, "cuda")
             return original(*args, **kwargs)
         own = catalogue.registered_for(self._public_module).get(self.__name__)
@@ -113,7 +113,7 @@ def _accepts(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[s
     return True
 
 
-def _is_on_card(value: object) -> bool:
+def _is_on_gpu(value: object) -> bool:
     return getattr(getattr(value, "device", None), "type", "cpu") != "cpu"
 
 

@@ -19,7 +19,7 @@ def _read_map(value: Any) -> str | None:
 
 
 def _map_on_cpu(value: Any) -> Any:
-    # A strategy finds no card, unless one is pretended, and may still spread a model over memory and disk.
+    # A strategy finds no GPU, unless one is pretended, and may still spread a model over memory and disk.
     if _read_map(value) not in ((GPU, AUTO) if policy.pretend == "always" else (GPU,)):
         return value
     if isinstance(value, dict):
@@ -28,19 +28,19 @@ def _map_on_cpu(value: Any) -> Any:
 
 
 def _limits_on_cpu(limits: Any) -> Any:
-    # The host's limit was set for the overflow alone, and would now push the card's share onto the disk.
+    # The host's limit was set for the overflow alone, and would now push the GPU's share onto the disk.
     return None if isinstance(limits, dict) and read_device(list(limits)) == GPU else limits
 
 
 def _device_map(**options: Any) -> Argument:
-    return Argument('has every card replaced by `"cpu"`', _read_map, _map_on_cpu, **options)
+    return Argument('has every GPU replaced by `"cpu"`', _read_map, _map_on_cpu, **options)
 
 
 def placement(**options: Any) -> dict[str, Argument]:
     """The arguments by which Hugging Face's libraries spread a model over devices."""
     return {
         "device_map": _device_map(**options),
-        "max_memory": Argument("is dropped if it names a card", becomes=_limits_on_cpu),
+        "max_memory": Argument("is dropped if it names a GPU", becomes=_limits_on_cpu),
     }
 
 

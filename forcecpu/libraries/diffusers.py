@@ -11,7 +11,7 @@ TESTED = {"diffusers": ["0.43.0"]}
 
 _PIPELINE = "diffusers.pipelines.pipeline_utils:DiffusionPipeline"
 _MODEL = "diffusers.models.modeling_utils:ModelMixin"
-_FOR_A_CARD = ("enable_group_offload", "enable_xformers_memory_efficient_attention")
+_FOR_A_GPU = ("enable_group_offload", "enable_xformers_memory_efficient_attention")
 
 RULES = [
     *(
@@ -21,8 +21,8 @@ RULES = [
     *(
         Replacement(f"{owner}.{method}", lambda *call: None, "does nothing", says=GPU)
         for owner, methods in (
-            (_PIPELINE, ("enable_model_cpu_offload", "enable_sequential_cpu_offload", *_FOR_A_CARD)),
-            (_MODEL, _FOR_A_CARD),
+            (_PIPELINE, ("enable_model_cpu_offload", "enable_sequential_cpu_offload", *_FOR_A_GPU)),
+            (_MODEL, _FOR_A_GPU),
         )
         for method in methods
     ),

@@ -1,4 +1,4 @@
-"""Several cards become one process, with a warning, unless a launcher such as `torchrun` has started several."""
+"""Several GPUs become one process, with a warning, unless a launcher such as `torchrun` has started several."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def _read_accelerator(value: Any) -> str | None:
 
 
 def _read_devices(value: Any) -> str | None:
-    """A count suits the CPU too. A list of indices, or -1 for all, can only mean cards."""
+    """A count suits the CPU too. A list of indices, or -1 for all, can only mean GPUs."""
     return GPU if isinstance(value, (list, tuple)) or "," in str(value) or str(value) == "-1" else None
 
 
@@ -32,7 +32,7 @@ def _fewer_batches(value: Any) -> str | None:
     if count <= _processes(value):
         return None
     return (
-        f"one process runs in place of {count} cards, so each step sees 1 batch and not {count}."
+        f"one process runs in place of {count} GPUs, so each step sees 1 batch and not {count}."
         f" For the same steps, start the script with `forcecpu --exec torchrun --nproc-per-node {count}`."
     )
 

@@ -1,4 +1,4 @@
-"""A Taskflow takes card 0 unless told otherwise. It ignores `precision="int8"` on a GPU, but would not on a CPU."""
+"""A Taskflow takes GPU 0 unless told otherwise. It ignores `precision="int8"` on a GPU, but would not on a CPU."""
 
 from ..rules.vocabulary import Rule, along, device
 

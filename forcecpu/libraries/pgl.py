@@ -1,4 +1,4 @@
-"""A graph in unified memory is read by the card from the host's memory. On a CPU it is an ordinary tensor."""
+"""A graph in unified memory is read by the GPU from the host's memory. On a CPU it is an ordinary tensor."""
 
 from ..rules.vocabulary import Rule, needs_gpu
 

@@ -1,4 +1,4 @@
-"""It checks the cards itself before torch is asked. `device=-1` means the idlest card here, not the CPU."""
+"""It checks the GPUs itself before torch is asked. `device=-1` means the idlest GPU here, not the CPU."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Hides the card, and hands the enforcement on to child processes.
+"""Hides the GPU, and hands the enforcement on to child processes.
 
 Drivers and children read the C environment, where our values are pinned. `os.environ` is a copy of
 it, and shows the script whatever the script wrote.

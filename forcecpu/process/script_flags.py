@@ -9,33 +9,33 @@ if TYPE_CHECKING:
 # Names are compared in lower case, without dashes and underscores.
 _TRUE = ("1", "true", "t", "yes", "y", "on")
 _FALSE = ("0", "false", "f", "no", "n", "off")
-_NO_CARD = ("-1", "", "none", "null", "cpu", "false", "no", "off")
-_CARDS = ("gpu", "gpus", "cuda")
+_NO_GPU = ("-1", "", "none", "null", "cpu", "false", "no", "off")
+_GPUS = ("gpu", "gpus", "cuda")
 _NEGATIONS = ("no", "not", "dont", "disable", "without")
 _BEFORE = ("", "use", "using", "with", "enable", "on", "is", "force", "only", "runon")
 _AFTER = ("", "only", "mode", "enabled")
 _DEVICES = ("device", "devices", "devicetype", "devicename", "devicemap", "accelerator", "place", "selectdevice")
-_CARD_KINDS = ("cuda", "gpu", "xpu", "npu", "mlu", "mps", "auto")
+_GPU_KINDS = ("cuda", "gpu", "xpu", "npu", "mlu", "mps", "auto")
 _INDEXES = ("gpuid", "gpuids", "gpuidx", "gpuindex", "gpudevice", "gpudevices", "gpulist", "cudaid", "cudadevice")
 _DEVICE_INDEXES = ("deviceid", "deviceids")
 _COUNTS = ("ngpu", "ngpus", "numgpu", "numgpus", "gpunum", "gpucount")
-_OTHER_CARDS = ("usexpu", "usenpu", "usemlu", "usemps")
+_OTHER_GPUS = ("usexpu", "usenpu", "usemlu", "usemps")
 
 
 def asks_for_cpu(arguments: Sequence[str]) -> bool:
     """Whether the last of `arguments` that chooses between CPU and GPU chooses the CPU."""
-    by_choice = by_index = other_card = False
+    by_choice = by_index = other_gpu = False
     for name, value, is_option in _settings(arguments):
         if name in _INDEXES + _DEVICE_INDEXES:
-            # `--gpu_id 0` says which card, if any: it does not take back `--use_gpu=False`.
-            by_index = _card_list(value) is True
-        elif name in _OTHER_CARDS:
-            other_card = value in _TRUE or (is_option and value not in _FALSE)
+            # `--gpu_id 0` says which GPU, if any: it does not take back `--use_gpu=False`.
+            by_index = _gpu_list(value) is True
+        elif name in _OTHER_GPUS:
+            other_gpu = value in _TRUE or (is_option and value not in _FALSE)
         else:
             choice = _choice(name, value, is_option)
             if choice is not None:
                 by_choice, by_index = choice, False
-    return (by_choice or by_index) and not other_card
+    return (by_choice or by_index) and not other_gpu
 
 
 def _settings(arguments: Sequence[str]) -> Iterator[tuple[str, str | None, bool]]:
@@ -59,13 +59,13 @@ def _settings(arguments: Sequence[str]) -> Iterator[tuple[str, str | None, bool]
 
 
 def _choice(name: str, value: str | None, is_option: bool) -> bool | None:
-    """True for the CPU, False for a card, None for a setting that is about something else."""
+    """True for the CPU, False for a GPU, None for a setting that is about something else."""
     if name in _DEVICES:
         return _device(name, value)
     if name in _COUNTS:
         return value == "0" if value and value.isdigit() else None
-    if name in _CARDS and _card_list(value) is not None:
-        return _card_list(value)
+    if name in _GPUS and _gpu_list(value) is not None:
+        return _gpu_list(value)
     if name == "cpu" and value and value.isdigit() and value not in ("0", "1"):  # a number of cores
         return None
     means_cpu = _switch(name)
@@ -80,15 +80,15 @@ def _choice(name: str, value: str | None, is_option: bool) -> bool | None:
 
 def _device(name: str, value: str | None) -> bool | None:
     kind = (value or "").partition(":")[0]
-    # To Lightning, `--devices -1` means every card.
+    # To Lightning, `--devices -1` means every GPU.
     if kind == "cpu" or (name == "device" and kind == "-1"):
         return True
-    return False if kind in _CARD_KINDS or (name == "device" and kind[:1].isdigit()) else None
+    return False if kind in _GPU_KINDS or (name == "device" and kind[:1].isdigit()) else None
 
 
-def _card_list(value: str | None) -> bool | None:
-    """Whether a value such as "0,1" or "-1" names no card; None if it is no such list."""
-    if value in _NO_CARD:
+def _gpu_list(value: str | None) -> bool | None:
+    """Whether a value such as "0,1" or "-1" names no GPU; None if it is no such list."""
+    if value in _NO_GPU:
         return True
     return False if value and value[0].isdigit() else None
 
@@ -96,7 +96,7 @@ def _card_list(value: str | None) -> bool | None:
 def _switch(name: str) -> bool | None:
     """Whether turning on the switch `name` means the CPU; None if it is no such switch."""
     for negation in ("", *_NEGATIONS):
-        for device in ("cpu", *_CARDS):
+        for device in ("cpu", *_GPUS):
             before, found, after = name.removeprefix(negation).partition(device)
             if found and name.startswith(negation) and before in _BEFORE and after in _AFTER:
                 return (device == "cpu") != bool(negation)

@@ -12,13 +12,13 @@ from .gpu_checks import Answer
 
 _COUNTS = (1, 2, 4, 8)
 
-# The kinds of card for which the user's code has turned out to have no CPU branch. From then on it is told yes
+# The kinds of GPU for which the user's code has turned out to have no CPU branch. From then on it is told yes
 # everywhere: a later `if is_available(): batch = ...` would otherwise leave the earlier batch in place.
 _needed: set[tuple[str, str]] = set()
 
 
 def available(framework: str, api: str, device: str, real: Callable[[], bool], truth: bool = False) -> bool:
-    """The answer to a yes-or-no question. `real` is the framework's own; `truth` holds with the card hidden."""
+    """The answer to a yes-or-no question. `real` is the framework's own; `truth` holds with the GPU hidden."""
     frame = frames.caller()
     if frames.owner(frame) == frames.FRAMEWORK:
         return truth if policy.redirecting else real()
@@ -32,15 +32,15 @@ def available(framework: str, api: str, device: str, real: Callable[[], bool], t
     return truth or pretended
 
 
-def _needs_yes(frame: FrameType, card: tuple[str, str]) -> bool:
-    if frames.owner(frame) == frames.USER and (card in _needed or gpu_only_variables.needs_yes(frame)):
-        _needed.add(card)
+def _needs_yes(frame: FrameType, gpu: tuple[str, str]) -> bool:
+    if frames.owner(frame) == frames.USER and (gpu in _needed or gpu_only_variables.needs_yes(frame)):
+        _needed.add(gpu)
         return True
-    return gpu_checks.way_past(frame, False, (True,)) is True
+    return gpu_checks.answer_that_passes(frame, False, (True,)) is True
 
 
 def count(framework: str, api: str, device: str, real: Callable[[], int]) -> int:
-    """The number of cards: 1 for the user's code, which divides by it, and 0 for libraries, unless guarded."""
+    """The number of GPUs: 1 for the user's code, which divides by it, and 0 for libraries, unless guarded."""
     frame = frames.caller()
     owner = frames.owner(frame)
     if owner == frames.FRAMEWORK:
@@ -51,39 +51,39 @@ def count(framework: str, api: str, device: str, real: Callable[[], int]) -> int
     answer = 0
     if policy.pretend != "never":
         usual = int(owner == frames.USER or policy.pretend == "always")
-        answer = gpu_checks.way_past(frame, usual, _COUNTS[usual:]) or usual
+        answer = gpu_checks.answer_that_passes(frame, usual, _COUNTS[usual:]) or usual
     policy.query(framework, api, device, answer or None)
     return answer
 
 
-def is_on_card(framework: str, api: str, device: str, would_be: bool = False, frame: FrameType | None = None) -> bool:
-    """The answer for a tensor that is really on the CPU. `would_be`: it stands for one on the card."""
+def is_on_gpu(framework: str, api: str, device: str, would_be: bool = False, frame: FrameType | None = None) -> bool:
+    """The answer for a tensor that is really on the CPU. `would_be`: it stands for one on the GPU."""
     if would_be and policy.redirecting and policy.pretend == "always":
         policy.query(framework, api, device, True)
         return True
-    return (about_card_tensor if would_be else past_guard)(framework, api, device, False, True, frame)
+    return (answer_for_gpu_tensor if would_be else pretend_if_required)(framework, api, device, False, True, frame)
 
 
-def about_card_tensor(
-    framework: str, api: str, device: str, truth: Answer, offer: Answer, frame: FrameType | None = None
+def answer_for_gpu_tensor(
+    framework: str, api: str, device: str, truth: Answer, gpu_answer: Answer, frame: FrameType | None = None
 ) -> Answer:
-    """`past_guard` where `offer` is what a GPU would say, which is also given to a branch that only moves tensors."""
+    """`pretend_if_required` where `gpu_answer` is what a GPU would say, which is also given to a branch that only moves tensors."""
     frame = frame or frames.caller()
     pretends = policy.redirecting and policy.pretend != "never" and frames.owner(frame) >= frames.LIBRARY
-    if pretends and transfer_branches.only_moves(frame, truth, offer):
-        policy.query(framework, api, device, offer)
-        return offer
-    return past_guard(framework, api, device, truth, offer, frame)
+    if pretends and transfer_branches.only_moves(frame, truth, gpu_answer):
+        policy.query(framework, api, device, gpu_answer)
+        return gpu_answer
+    return pretend_if_required(framework, api, device, truth, gpu_answer, frame)
 
 
-def past_guard(
-    framework: str, api: str, device: str, truth: Answer, offer: Answer, frame: FrameType | None = None
+def pretend_if_required(
+    framework: str, api: str, device: str, truth: Answer, gpu_answer: Answer, frame: FrameType | None = None
 ) -> Answer:
-    """`offer` inside a guard, and otherwise `truth`. Asked in inner loops, so only pretence is logged."""
+    """`gpu_answer` inside a guard, and otherwise `truth`. Asked in inner loops, so only pretence is logged."""
     if not policy.redirecting or policy.pretend == "never":
         return truth
     frame = frame or frames.caller()
-    if frames.owner(frame) == frames.FRAMEWORK or gpu_checks.way_past(frame, truth, (offer,)) is None:
+    if frames.owner(frame) == frames.FRAMEWORK or gpu_checks.answer_that_passes(frame, truth, (gpu_answer,)) is None:
         return truth
-    policy.query(framework, api, device, offer)
-    return offer
+    policy.query(framework, api, device, gpu_answer)
+    return gpu_answer

@@ -30,16 +30,16 @@ class _Reading:
 _readings: dict[tuple[object, ...], _Reading] = {}
 
 
-def way_past(frame: FrameType, truth: Answer, offers: tuple[Answer, ...]) -> Answer | None:
+def answer_that_passes(frame: FrameType, truth: Answer, gpu_answers: tuple[Answer, ...]) -> Answer | None:
     """The first offer that lets `frame` go on where `truth` would stop it, or None."""
-    answers: tuple[object, ...] = (truth, *offers)
+    answers: tuple[object, ...] = (truth, *gpu_answers)
     for _ in range(_MOST_CALLERS):
         reading = _read(frame, answers)
         if reading.rereads_left:
             reading.rereads_left -= 1
             reading.passing = _passing(_endings(frame, answers, True))
         if reading.passing is not None:
-            return offers[reading.passing]
+            return gpu_answers[reading.passing]
         # A library's helper may cache its answer, and would then pretend to every later caller.
         is_helper = frames.owner(frame) == frames.USER or frame.f_code.co_name == "<genexpr>"
         if reading.returned is None or not is_helper or frame.f_back is None:

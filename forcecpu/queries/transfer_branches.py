@@ -26,15 +26,15 @@ _HARMLESS_INSTRUCTIONS = (
 _verdicts: dict[tuple[object, ...], tuple[bool, CodeType]] = {}
 
 
-def only_moves(frame: FrameType, truth: object, offer: object) -> bool:
-    """Whether all that `offer` changes in `frame` is that some tensors are moved."""
-    key = (id(frame.f_code), frame.f_lasti, truth, offer)
+def only_moves(frame: FrameType, truth: object, gpu_answer: object) -> bool:
+    """Whether all that `gpu_answer` changes in `frame` is that some tensors are moved."""
+    key = (id(frame.f_code), frame.f_lasti, truth, gpu_answer)
     verdict = _verdicts.get(key)
     if verdict is None:
         if len(_verdicts) >= _MOST_SITES:
             _verdicts.clear()
         try:
-            found = _is_detour(lookahead.trails(frame, truth), lookahead.trails(frame, offer))
+            found = _is_detour(lookahead.trails(frame, truth), lookahead.trails(frame, gpu_answer))
         except lookahead.MISREAD:
             found = False
         verdict = _verdicts[key] = (found, frame.f_code)

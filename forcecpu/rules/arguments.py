@@ -17,7 +17,7 @@ KEEP: Any = object()
 _HOST_NAMES = ("cpu", "-1", "meta", "disk", "place(cpu)")
 _OPEN_NAMES = ("", "auto", "none")
 _DEVICE_WORDS = ("gpu", "cuda", "cpu", "device", "accelerator")
-_OTHER_CARDS = ("xpu", "npu", "mlu")
+_OTHER_GPUS = ("xpu", "npu", "mlu")
 
 
 class Argument:
@@ -121,15 +121,15 @@ def forced(name: str, wanted: Any) -> Argument:
     """A plain value in a rule. It is always put in, and tells of the device if its name or value does."""
     names_cpu = isinstance(wanted, str) and wanted.lower().startswith("cpu")
     # By whole words, since "input" holds "npu".
-    other_card = not set(name.lower().split("_")).isdisjoint(_OTHER_CARDS)
-    about_device = names_cpu or other_card or any(word in name.lower() for word in _DEVICE_WORDS)
+    other_gpu = not set(name.lower().split("_")).isdisjoint(_OTHER_GPUS)
+    about_device = names_cpu or other_gpu or any(word in name.lower() for word in _DEVICE_WORDS)
     # `cpu_threads=4` and `gpu_mem=500` only look like it.
     about_device = about_device and (not isinstance(wanted, (int, float)) or wanted <= 0 or wanted is True)
 
     def says(value: Any) -> str | None:
         if not about_device:
             return None
-        if other_card:
+        if other_gpu:
             # Not using one of these says nothing about the GPU.
             return None if value is ABSENT or value is None or _same(value, wanted) else GPU
         if _same(value, wanted):

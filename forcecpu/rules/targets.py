@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from ..patching.patches import Patches
     from .rule import Rule
-    from .wrapper import Guard
+    from .wrapper import RuleWrapper
 
 _MODULE = type(sys)
 
@@ -27,12 +27,12 @@ class Targets:
         self._on_cpu_flag = on_cpu_flag
         self._definitions = Definitions(patches)
         # By the wrapper's id. The wrapper is kept so that its id is not reused.
-        self._guards: dict[int, tuple[object, object, Guard]] = {}
+        self._wrappers: dict[int, tuple[object, object, RuleWrapper]] = {}
 
     def watch(self, rule: Rule, framework: str | None = None) -> None:
         """A target that this version of a library lacks is passed over."""
         if isinstance(rule.object, type):
-            self._patches.step(rule.name, self._guard_class, rule.object, rule, framework)
+            self._patches.step(rule.name, self._wrap_class, rule.object, rule, framework)
             return
         for module, path in rule.locations():
             self._watch(rule, framework, module, path)
@@ -62,31 +62,31 @@ class Targets:
             owner = _attribute(owner, name)
         target = _attribute(owner, path[-1])
         if isinstance(target, type):
-            self._guard_class(target, rule, framework)
+            self._wrap_class(target, rule, framework)
         elif callable(target):
-            self._guard(owner, path[-1], rule, framework)
+            self._wrap(owner, path[-1], rule, framework)
 
-    def _guard_class(self, cls: Any, rule: Rule, framework: str | None) -> None:
+    def _wrap_class(self, cls: Any, rule: Rule, framework: str | None) -> None:
         built_in_new = cls.__init__ is object.__init__ and cls.__new__ is not object.__new__
-        self._guard(cls, "__new__" if built_in_new else "__init__", rule, framework)
+        self._wrap(cls, "__new__" if built_in_new else "__init__", rule, framework)
 
-    def _guard(self, owner: Any, name: str, rule: Rule, framework: str | None) -> None:
+    def _wrap(self, owner: Any, name: str, rule: Rule, framework: str | None) -> None:
         # Any module may hold a function's wrapper, but a class may only be inheriting its base's.
         holder = owner if isinstance(owner, type) else None
-        known = self._guards.get(id(getattr(owner, "__dict__", {}).get(name)))
+        known = self._wrappers.get(id(getattr(owner, "__dict__", {}).get(name)))
         if known is None or known[1] is not holder:
-            guard = isolation.load("forcecpu.rules.wrapper").Guard(owner, name, self._on_cpu_flag)
+            guard = isolation.load("forcecpu.rules.wrapper").RuleWrapper(owner, name, self._on_cpu_flag)
             guard.add(rule, framework)
             wrapper = self._patches.wrap(owner, name, guard)
-            known = self._guards[id(wrapper)] = (wrapper, holder, guard)
+            known = self._wrappers[id(wrapper)] = (wrapper, holder, guard)
         known[2].add(rule, framework)
         if isinstance(rule, Loader):
-            known[2].on_result = lambda cls: self._patches.step(rule.name, self._guard_loaded, cls, rule, framework)
+            known[2].on_result = lambda cls: self._patches.step(rule.name, self._wrap_loaded, cls, rule, framework)
         unmatched.found.add(rule)
 
-    def _guard_loaded(self, cls: Any, loader: Loader, framework: str | None) -> None:
+    def _wrap_loaded(self, cls: Any, loader: Loader, framework: str | None) -> None:
         for name, rule in loader.rules_for(cls):
-            self._guard(cls, name, rule, framework)
+            self._wrap(cls, name, rule, framework)
 
 
 def _attribute(owner: Any, name: str) -> Any:

@@ -17,7 +17,7 @@ from .rule import Replacement, Rule
 _warned: set[str] = set()
 
 
-class Reading:
+class ArgumentValue:
     """What one argument says in one call."""
 
     def __init__(self, path: tuple[str, ...], argument: Argument, call: Call) -> None:
@@ -28,7 +28,7 @@ class Reading:
         self.says = None if self.value is UNREACHABLE else argument.says(self.value)
 
 
-class Guard:
+class RuleWrapper:
     """Where several rules name one argument, a user's beats ours, and a later one an earlier."""
 
     def __init__(self, owner: Any, attribute: str, on_cpu_flag: Callable[[], None]) -> None:
@@ -51,7 +51,7 @@ class Guard:
         if self._parameters is None:
             self._parameters = self._signature(wrapped, instance)
         call = Call(self._parameters, args, kwargs)
-        readings = [Reading(path, argument, call) for path, argument in self._arguments.items()]
+        readings = [ArgumentValue(path, argument, call) for path, argument in self._arguments.items()]
         self._note_use(readings)
         readings = [each for each in readings if each.value is not UNREACHABLE]
         says, asker = self._verdict(readings)
@@ -86,7 +86,7 @@ class Guard:
                 self.on_result(result)
             return result
 
-    def _verdict(self, readings: list[Reading]) -> tuple[str | None, Reading | None]:
+    def _verdict(self, readings: list[ArgumentValue]) -> tuple[str | None, ArgumentValue | None]:
         """What the call as a whole says, and the argument that says it."""
         binding = sorted((each for each in readings if each.argument.binding), key=lambda each: not each.given)
         for choice in (GPU, CPU, AUTO):
@@ -96,7 +96,7 @@ class Guard:
         first = self._rules[0]
         return (None if binding and not first.source else first.unasked), None
 
-    def _user_said_cpu(self, readings: list[Reading]) -> bool:
+    def _user_said_cpu(self, readings: list[ArgumentValue]) -> bool:
         passed = [each for each in readings if each.given and each.argument.follows]
         # A config that still says GPU does not outvote the flag: that is the very fault to be prevented.
         outvoted = any(each.says == GPU and len(each.path) == 1 for each in passed)
@@ -121,14 +121,14 @@ class Guard:
         stored = [vars(base)[self._attribute] for base in self._owner.__mro__ if self._attribute in vars(base)]
         return Parameters([getattr(each, "__func__", each) for each in stored], bound=True)
 
-    def _note_use(self, readings: list[Reading]) -> None:
+    def _note_use(self, readings: list[ArgumentValue]) -> None:
         reached = {each.path for each in readings if each.value is not UNREACHABLE}
         for rule in self._rules:
             if rule.source:
                 unmatched.note(rule, reached)
 
 
-def _rewrite(call: Call, reading: Reading, name: str) -> None:
+def _rewrite(call: Call, reading: ArgumentValue, name: str) -> None:
     value = reading.argument.becomes(reading.value)
     if value is reading.value:
         return
@@ -151,7 +151,7 @@ def _begin_use(framework: str) -> None:
 
 
 def _count_weights(model: Any, framework: str, name: str, asked: str) -> None:
-    """Logs the weights that were loaded for the card without passing through a transfer of the framework's."""
+    """Logs the weights that were loaded for the GPU without passing through a transfer of the framework's."""
     # A pipeline holds its model, or several.
     held = [model] if hasattr(model, "buffers") else getattr(model, "__dict__", {}).values()
     modules = [each for each in held if hasattr(type(each), "buffers")]
@@ -161,7 +161,7 @@ def _count_weights(model: Any, framework: str, name: str, asked: str) -> None:
         policy.request("allocation", framework, name, asked, nbytes, explicit=False)
 
 
-def _device_asked(asker: Reading | None, framework: str) -> str:
+def _device_asked(asker: ArgumentValue | None, framework: str) -> str:
     usual = "gpu" if framework == "paddle" else "cuda"
     if asker is None or asker.value is ABSENT or asker.value is None:
         return usual

@@ -1,4 +1,4 @@
-"""All that can be done in a Python too old for forcecpu: the card stays hidden, whatever the script sets."""
+"""All that can be done in a Python too old for forcecpu: the GPU stays hidden, whatever the script sets."""
 
 import os
 import subprocess
@@ -10,7 +10,7 @@ HIDDEN["ZE_AFFINITY_MASK"] = "9999"
 _POPEN_ENV_POSITION = 11
 
 
-def keep_card_hidden():
+def keep_gpu_hidden():
     # A shell script between the parent and us may have changed them.
     os.environ.update(HIDDEN)
     os.putenv = _sparing(os.putenv)
@@ -22,7 +22,7 @@ def keep_card_hidden():
     subprocess.Popen.__init__ = _passing_on(subprocess.Popen.__init__, _POPEN_ENV_POSITION)
     if os.environ.get("FORCECPU_QUIET", "").strip().lower() not in ("1", "true", "on", "yes") and sys.stderr:
         version = ".".join(map(str, sys.version_info[:2]))
-        sys.stderr.write("forcecpu: Python " + version + " is too old to redirect or log; the card stays hidden\n")
+        sys.stderr.write("forcecpu: Python " + version + " is too old to redirect or log; the GPU stays hidden\n")
 
 
 def _sparing(original):

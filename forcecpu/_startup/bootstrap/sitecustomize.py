@@ -21,7 +21,7 @@ def _protect():
     elif mode not in ("audit", "follow"):
         import _forcecpu_old_python
 
-        _forcecpu_old_python.keep_card_hidden()
+        _forcecpu_old_python.keep_gpu_hidden()
 
 
 def _import_forcecpu():

@@ -1,4 +1,4 @@
-"""The host, described as a card to a program that asks what it has."""
+"""The host, described as a GPU to a program that asks what it has."""
 
 from __future__ import annotations
 

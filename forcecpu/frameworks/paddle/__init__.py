@@ -36,7 +36,7 @@ _SUBJECTS = (
 
 
 def install(patches: Patches, imported_earlier: bool) -> None:
-    """`imported_earlier`: the framework was loaded before we were, so it may have seen the card."""
+    """`imported_earlier`: the framework was loaded before we were, so it may have seen the GPU."""
     patches.step("places", _install, "core.places", patches)
     patches.step("the default place", _install, "core.default_place", patches, imported_earlier)
     for subject in _SUBJECTS:

@@ -1,4 +1,4 @@
-"""Redirects torch's routes to a device. Tensors "on the card" are CPU tensors whose storage carries a mark."""
+"""Redirects torch's routes to a device. Tensors "on the GPU" are CPU tensors whose storage carries a mark."""
 
 from __future__ import annotations
 

@@ -105,7 +105,7 @@ def _has_buildable_cpu_path(cpp_extension: ModuleType, arguments: dict[str, Any]
 
 
 def _with_architecture(arguments: dict[str, Any]) -> dict[str, Any]:
-    """torch asks the card what to compile for, unless it is told."""
+    """torch asks the GPU what to compile for, unless it is told."""
     flags = _listed(arguments.get("extra_cuda_cflags"))
     if os.environ.get("TORCH_CUDA_ARCH_LIST") or any("arch" in flag for flag in flags):
         return arguments

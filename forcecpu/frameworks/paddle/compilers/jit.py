@@ -36,7 +36,7 @@ def _calling(original: Function) -> Function:
     def call(function: Any, *args: Any, **kwargs: Any) -> Any:
         if not policy.redirecting or not paddle.in_dynamic_mode():
             return original(function, *args, **kwargs)
-        if not (placement.unusual or interception.is_filtering()):
+        if not (placement.off_default or interception.is_filtering()):
             return _compiled(original, function, args, kwargs)
         layer = getattr(function, "class_instance", None) or getattr(function, "_class_instance", None)
         weights = layer.parameters() if isinstance(layer, paddle.nn.Layer) else []
@@ -56,7 +56,7 @@ def _compiled(original: Function, function: Any, args: tuple[Any, ...], kwargs: 
         try:
             return original(function, *args, **kwargs)
         except (NotImplementedError, RuntimeError) as error:
-            if not (default_place.card() and half.lacks_kernel(error)):
+            if not (default_place.gpu() and half.lacks_kernel(error)):
                 raise
         # The function makes half tensors of its own.
         _eager.add(function)
@@ -71,9 +71,9 @@ def _running_loaded(original: Function) -> Function:
             is_half = any(map(half.holds_half, placement.tensors_in((inputs, layer.parameters()))))
             if not (policy.redirecting and is_half and ("float16" in str(error) or half.lacks_kernel(error))):
                 raise
-            way_out = "Export it in float32, or run it through paddle.inference."
-            raise errors.unsupported("A model that paddle.jit.load read in half precision", way_out) from error
-        if placement.unusual:
+            hint = "Export it in float32, or run it through paddle.inference."
+            raise errors.unsupported("A model that paddle.jit.load read in half precision", hint) from error
+        if placement.off_default:
             placement.pass_on((inputs, layer.parameters()), result)
         return result
 

@@ -22,7 +22,7 @@ def install(patches: Patches) -> None:
     patches.wrap(paddle.static.Executor, "__init__", _executor)
     patches.wrap(paddle.static.Executor, "run", _feeding)
     patches.wrap(framework, "device_guard", _device_guard)
-    patches.around(framework.Variable, "cuda", _staying, optional=True)
+    patches.around(framework.Variable, "cuda", _wrap_variable_cuda, optional=True)
     patches.wrap(_C_ops, "data", _declaring_input, optional=True)
     patches.wrap(_C_ops, "memcpy", _memcpy, optional=True)
 
@@ -48,8 +48,8 @@ def _feeding(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[st
     except RuntimeError as error:
         if not (policy.redirecting and name and half.lacks_kernel(error)):
             raise
-        way_out = "An operator has no CPU kernel: build the program in float32, without amp and fused operators."
-        raise errors.unsupported("paddle.static.Executor.run", way_out) from error
+        hint = "An operator has no CPU kernel: build the program in float32, without amp and fused operators."
+        raise errors.unsupported("paddle.static.Executor.run", hint) from error
 
 
 def _device_guard(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -61,7 +61,7 @@ def _device_guard(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: di
     return wrapped(*args, **kwargs)
 
 
-def _staying(original: Function) -> Function:
+def _wrap_variable_cuda(original: Function) -> Function:
     def cuda(self: Any, device_id: Any = None, blocking: bool = True) -> Any:
         if report("device", "paddle.static.Variable.cuda", "gpu"):
             return paddle.assign(self)

@@ -1,4 +1,4 @@
-"""The default place, which a GPU build sets to the card without being asked."""
+"""The default place, which a GPU build sets to the GPU without being asked."""
 
 from __future__ import annotations
 
@@ -27,18 +27,18 @@ _unasked: Any = None
 _announced = False
 chosen = False
 """Whether the program has set a device, or the build has."""
-found_card = False
-"""Whether Paddle saw a card before we could hide it, so that some tensors may really be there."""
+found_gpu = False
+"""Whether Paddle saw a GPU before we could hide it, so that some tensors may really be there."""
 
 
 def place() -> Any:
     return framework._current_expected_place_()
 
 
-def card() -> str | None:
-    """The card on which a new tensor would land, if any."""
+def gpu() -> str | None:
+    """The GPU on which a new tensor would land, if any."""
     name = places.name_of(place())
-    return name if places.is_card(name) else None
+    return name if places.is_gpu(name) else None
 
 
 def report_allocation(api: str, target: Any, name: str, nbytes: int | None) -> bool:
@@ -59,7 +59,7 @@ def is_explicit(api: str, target: Any, name: str) -> bool:
 def install(patches: Patches, imported_earlier: bool) -> None:
     _take_over(patches, imported_earlier)
     # Paddle calls this after every change of the default, its guards' and enable_static()'s included.
-    patches.around(framework, "_set_dygraph_tracer_expected_place", _vetting)
+    patches.around(framework, "_set_dygraph_tracer_expected_place", _wrap_set_place)
     patches.wrap(paddle.device, "set_device", _setting("paddle.set_device"))
     patches.wrap(paddle.base.dygraph.base, "enable_dygraph", _setting("paddle.disable_static"))
     patches.wrap(paddle.base.dygraph.base, "guard", _setting("paddle.base.dygraph.guard"), optional=True)
@@ -74,29 +74,29 @@ def install(patches: Patches, imported_earlier: bool) -> None:
 
 
 def _take_over(patches: Patches, imported_earlier: bool) -> None:
-    global _built_in, _unasked, _announced, chosen, found_card
+    global _built_in, _unasked, _announced, chosen, found_gpu
     current = place()
     name = places.real_name_of(current)
-    found_card = name is not None or (imported_earlier and _card_of_build() is not None)
+    found_gpu = name is not None or (imported_earlier and _gpu_of_build() is not None)
     if name is None and (current is _built_in or not imported_earlier) and policy.redirecting:
-        name = _card_of_build()
+        name = _gpu_of_build()
     if name is not None:
         _built_in = _unasked = current
         _announced, chosen = False, True
     if not policy.redirecting:
-        placement.card_is_usual = False
-        placement.unusual.clear()
+        placement.default_is_gpu = False
+        placement.off_default.clear()
         return
     if name is not None:
         _unasked = StandInPlace(name)
         framework._set_expected_place(_unasked)
     patches.on_undo(_hand_back)
-    placement.expect(card() is not None)
+    placement.expect(gpu() is not None)
 
 
-def _card_of_build() -> str | None:
+def _gpu_of_build() -> str | None:
     if CUDA_BUILD:
-        return places.CARD
+        return places.GPU
     if core.is_compiled_with_xpu():
         return "xpu:0"
     return next((f"{kind}:0" for kind in core.get_all_custom_device_type()), None)
@@ -108,19 +108,19 @@ def _hand_back() -> None:
         framework._set_expected_place(_built_in)
 
 
-def _vetting(original: Callable[[Any], None]) -> Callable[[Any], None]:
+def _wrap_set_place(original: Callable[[Any], None]) -> Callable[[Any], None]:
     def announce(place: Any) -> None:
         global _built_in, _unasked
         if policy.redirecting and place is not None:
             name = places.real_name_of(place)
             if name is not None and _built_in is None:
-                # The program had set the CPU before we were switched on, and a guard is putting the card back.
+                # The program had set the CPU before we were switched on, and a guard is putting the GPU back.
                 _built_in, _unasked = place, StandInPlace(name)
             if place is _built_in:
                 place = framework._global_expected_place_ = _unasked
             elif name is not None:
                 place = framework._global_expected_place_ = StandInPlace(name)
-            placement.expect(places.is_card(places.name_of(place)))
+            placement.expect(places.is_gpu(places.name_of(place)))
         elif place is _unasked and place is not None:
             place = framework._global_expected_place_ = _built_in
         original(place)
@@ -151,12 +151,12 @@ def _getting(original: Callable[..., Any]) -> Callable[..., Any]:
         if answer != "cpu" or not policy.redirecting:
             return answer
         frame = frames.caller()
-        name = card()
+        name = gpu()
         if frames.owner(frame) == frames.FRAMEWORK:
             module = frame.f_globals.get("__name__", "")
             # Recomputation refuses a CPU, and asks only to know whose random state to save.
-            if module.startswith("paddle.distributed.fleet.recompute") and (name or placement.unusual):
-                return places.CARD
+            if module.startswith("paddle.distributed.fleet.recompute") and (name or placement.off_default):
+                return places.GPU
             # The guards of paddle.device put the previous device back by its name. The rest choose kernels by it.
             restores = module == "paddle.device" and frame.f_code.co_name != "is_bf16_supported"
             return _full_name(name) if name and restores and place() is not _unasked else answer
@@ -164,9 +164,9 @@ def _getting(original: Callable[..., Any]) -> Callable[..., Any]:
             return _full_name(name)
         line = linecache.getline(frame.f_code.co_filename, frame.f_lineno)
         if policy.pretend != "never" and "int(" in line and _INDEX_WANTED.search(line):
-            policy.query("paddle", "paddle.get_device", "gpu", places.CARD)
-            return places.CARD
-        return answers.past_guard("paddle", "paddle.get_device", "gpu", answer, places.CARD)
+            policy.query("paddle", "paddle.get_device", "gpu", places.GPU)
+            return places.GPU
+        return answers.pretend_if_required("paddle", "paddle.get_device", "gpu", answer, places.GPU)
 
     return get_device
 
@@ -191,7 +191,7 @@ def _switching_to(attribute: str) -> Callable[[Any], Any]:
 
 
 def _indexed(handle: Callable[[Any, Any], Any]) -> Callable[..., Any]:
-    """In paddle.cuda a number names a card, whatever the default is."""
+    """In paddle.cuda a number names a GPU, whatever the default is."""
 
     def wrapper(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         device = next(iter((*args, *kwargs.values())), None)

@@ -1,4 +1,4 @@
-"""Patches that wait until the program first uses the card, so that one that never does pays nothing for them."""
+"""Patches that wait until the program first uses the GPU, so that one that never does pays nothing for them."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Callable
 from ....patching.patches import Patches
 
 in_use = False
-"""Whether the program has asked for the card. Until it has, it keeps the CPU's answers to the last bit."""
+"""Whether the program has asked for the GPU. Until it has, it keeps the CPU's answers to the last bit."""
 _waiting: list[tuple[Patches, str, Callable[[Patches], None]]] = []
 
 

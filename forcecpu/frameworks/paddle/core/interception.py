@@ -1,6 +1,6 @@
 """One wrapper round every operator, put in place only once a program needs it.
 
-It passes sides on, computes half precision in float32, and lets autocast and graph capture see each call.
+It passes placements on, computes half precision in float32, and lets autocast and graph capture see each call.
 """
 
 from __future__ import annotations
@@ -18,12 +18,12 @@ from ....accounting import policy
 from ....patching.patches import Patches
 from ..precision import half
 from . import first_request, placement, places
-from .placement import Tensor, unusual
+from .placement import Tensor, off_default
 
 Operator = Callable[..., Any]
 Filter = Callable[[str, Operator, tuple[Any, ...], dict[str, Any]], Any]
 
-# Operators that take a place, which decides their result's side.
+# Operators that take a place, which decides their result's placement.
 FACTORIES = frozenset(
     "arange assign_value empty empty_like eye full full_like gaussian linspace logspace randint randperm range_v2"
     " tril_indices triu_indices truncated_gaussian_random uniform".split()
@@ -79,7 +79,7 @@ def install(patches: Patches) -> None:
     _patches = patches
     placement.before_listing = engage
     patches.on_undo(_forget)
-    if unusual or _filters:
+    if off_default or _filters:
         engage()
 
 
@@ -103,22 +103,24 @@ def _intercept(patches: Patches) -> None:
     patches.around(paddle.base.core.eager, "_run_custom_op", _interceptor("custom operator"), optional=True)
     patches.around(paddle.base.dygraph.tracer.Tracer, "trace_op", _tracing, optional=True)
     for owner in (Tensor, paddle.base.framework.EagerParamBase):
-        patches.around(owner, "__deepcopy__", _keeping_side)
+        patches.around(owner, "__deepcopy__", _keeping_placement)
     for owner, name in ((Tensor, "_grad_ivar"), (paddle.base.core.eager, "run_partial_grad")):
-        patches.around(owner, name, _keeping_side, optional=True)
+        patches.around(owner, name, _keeping_placement, optional=True)
     for name in ("data", "grad"):
         original = vars(Tensor)[name]
-        patches.set(Tensor, name, property(_keeping_side(original.__get__), original.__set__, doc=original.__doc__))
+        patches.set(
+            Tensor, name, property(_keeping_placement(original.__get__), original.__set__, doc=original.__doc__)
+        )
     patches.set(Tensor, "place", _place_property(vars(Tensor)["place"]))
 
 
 def _interceptor(name: str) -> Callable[[Operator], Operator]:
-    passes_sides = name not in FACTORIES
+    passes_placement = name not in FACTORIES
 
     def make(original: Operator) -> Operator:
         def filtered(filters: tuple[Filter, ...], /, *args: Any, **kwargs: Any) -> Any:
             # Factories see to half precision themselves, where they know the size to report.
-            if filters[0] is half.run and not passes_sides:
+            if filters[0] is half.run and not passes_placement:
                 return original(*args, **kwargs)
             return filters[0](name, partial(filtered, filters[1:]) if filters[1:] else original, args, kwargs)
 
@@ -127,7 +129,7 @@ def _interceptor(name: str) -> Callable[[Operator], Operator]:
                 result = filtered(_filters, *args, **kwargs)
             else:
                 result = original(*args, **kwargs)
-            if unusual and passes_sides:
+            if off_default and passes_placement:
                 placement.pass_on((*args, *kwargs.values()) if kwargs else args, result)
             return result
 
@@ -136,10 +138,10 @@ def _interceptor(name: str) -> Callable[[Operator], Operator]:
     return make
 
 
-def _keeping_side(original: Operator) -> Operator:
+def _keeping_placement(original: Operator) -> Operator:
     def derive(source: Any, *args: Any, **kwargs: Any) -> Any:
         result = original(source, *args, **kwargs)
-        if unusual:
+        if off_default:
             placement.pass_on((source,), result)
         return result
 
@@ -150,7 +152,7 @@ def _tracing(original: Operator) -> Operator:
     # The old way to an operator, which fills in outputs that the caller has made.
     def trace_op(tracer: Any, type: str, inputs: Any, outputs: Any, *args: Any, **kwargs: Any) -> Any:
         result = original(tracer, type, inputs, outputs, *args, **kwargs)
-        if unusual:
+        if off_default:
             placement.pass_on((inputs,), outputs)
         return result
 
@@ -159,6 +161,6 @@ def _tracing(original: Operator) -> Operator:
 
 def _place_property(original: Any) -> property:
     def place(tensor: Any) -> Any:
-        return places.PlaceOfUnusualTensor() if id(tensor) in unusual else original.__get__(tensor)
+        return places.OffDefaultPlace() if id(tensor) in off_default else original.__get__(tensor)
 
     return property(place, doc=original.__doc__)

@@ -1,6 +1,6 @@
-"""Which tensors would be on the card. All are really on the CPU, but only a move between sides may copy.
+"""Which tensors would be on the GPU. All are really on the CPU, but only a move between placements may copy.
 
-Most programs keep nearly everything on one side, the usual one. Only tensors on the other side are listed,
+Most programs keep nearly everything on one placement, the usual one. Only tensors on the other placement are listed,
 so that operators need no watching until there is such a tensor.
 """
 
@@ -16,10 +16,10 @@ import paddle
 
 Tensor = paddle.Tensor
 
-card_is_usual = False
+default_is_gpu = False
 borrows_memory = False
 """Whether a tensor has been made on memory that Paddle did not allocate."""
-unusual: dict[int, weakref.ref[Any]] = {}
+off_default: dict[int, weakref.ref[Any]] = {}
 
 
 def _nothing() -> None:
@@ -29,43 +29,43 @@ def _nothing() -> None:
 before_listing: Callable[[], None] = _nothing
 
 
-def on_card(tensor: Any) -> bool:
-    return (id(tensor) in unusual) != card_is_usual
+def on_gpu(tensor: Any) -> bool:
+    return (id(tensor) in off_default) != default_is_gpu
 
 
-def put(tensor: Any, card: bool) -> None:
+def put(tensor: Any, gpu: bool) -> None:
     key = id(tensor)
-    if card == card_is_usual:
-        unusual.pop(key, None)
-    elif key not in unusual:
+    if gpu == default_is_gpu:
+        off_default.pop(key, None)
+    elif key not in off_default:
         before_listing()
-        unusual[key] = weakref.ref(tensor, partial(unusual.pop, key))
+        off_default[key] = weakref.ref(tensor, partial(off_default.pop, key))
 
 
-def expect(card: bool) -> None:
-    """Makes this side the usual one, unless there are tensors already that would change sides with it."""
-    global card_is_usual
-    if card != card_is_usual and not (unusual or borrows_memory or memory_in_use()):
-        card_is_usual = card
+def expect(gpu: bool) -> None:
+    """Makes this placement the usual one, unless there are tensors already that would change placements with it."""
+    global default_is_gpu
+    if gpu != default_is_gpu and not (off_default or borrows_memory or memory_in_use()):
+        default_is_gpu = gpu
 
 
 def memory_in_use() -> int:
-    """What Paddle holds in host memory, which is where the card's tensors are."""
+    """What Paddle holds in host memory, which is where the GPU's tensors are."""
     return paddle.base.core.host_memory_stat_current_value("Allocated", 0)
 
 
 def pass_on(inputs: Sequence[Any], result: Any) -> None:
-    """An operator's results are on the card if any of its inputs is."""
+    """An operator's results are on the GPU if any of its inputs is."""
     sources = [id(value) for value in inputs if isinstance(value, Tensor)]
     for value in inputs:
         if type(value) in (list, tuple, dict):
             sources += map(id, tensors_in((value,)))
-    if unusual.keys().isdisjoint(sources) or (card_is_usual and not all(map(unusual.__contains__, sources))):
+    if off_default.keys().isdisjoint(sources) or (default_is_gpu and not all(map(off_default.__contains__, sources))):
         return
     for tensor in (result,) if type(result) is Tensor else tensors_in((result,)):
         # What was changed in place stays where it was.
         if id(tensor) not in sources:
-            put(tensor, not card_is_usual)
+            put(tensor, not default_is_gpu)
 
 
 def tensors_in(values: Iterable[Any]) -> Iterator[Any]:
@@ -88,7 +88,7 @@ def size_of(tensor: Any) -> int:
 
 def size_as(shape: Any, dtype: Any) -> int | None:
     """The size of a tensor that is yet to be made, if its shape is known."""
-    if not all(hasattr(side, "__index__") and not hasattr(side, "get_defining_op") for side in shape):
+    if not all(hasattr(length, "__index__") and not hasattr(length, "get_defining_op") for length in shape):
         return None
     name = paddle.base.data_feeder.convert_dtype(dtype or paddle.get_default_dtype())
     bits = "".join(filter(str.isdigit, name.partition("_")[0])) or "8"

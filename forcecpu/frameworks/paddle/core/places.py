@@ -16,7 +16,7 @@ from ....patching.patches import Patches
 from . import placement
 from .reporting import report
 
-CARD = "gpu:0"
+GPU = "gpu:0"
 CPUPlace = core.CPUPlace
 
 _CLASSES = {
@@ -35,7 +35,7 @@ _DEVICE_NOTE = "_forcecpu_card"
 class StandInPlace(core.CPUPlace):
     """To Paddle this is the CPU, so its own guards, executors and loaders carry our choice about for us."""
 
-    def __init__(self, name: str = CARD) -> None:
+    def __init__(self, name: str = GPU) -> None:
         super().__init__()
         self.name = name
 
@@ -49,19 +49,19 @@ class StandInPlace(core.CPUPlace):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        # Paddle 3's factories refuse pin_memory=True unless isinstance() finds a card. Wrapping them all
+        # Paddle 3's factories refuse pin_memory=True unless isinstance() finds a GPU. Wrapping them all
         # instead would slow down every program.
         frame = sys._getframe(1)
         if "pin_memory" in frame.f_code.co_varnames and called_by_framework() and frame.f_locals.get("pin_memory"):
             return core.CUDAPinnedPlace if is_pinned(self.name) else core.CUDAPlace
-        # paddle.Model gathers the ranks' predictions only on a card.
+        # paddle.Model gathers the ranks' predictions only on a GPU.
         if frame.f_code.co_name == "predict_batch" and frame.f_globals.get("__name__") == "paddle.hapi.model":
             return core.CUDAPlace
         return StandInPlace
 
 
-class PlaceOfUnusualTensor(core.Place):
-    """`tensor.place` for a tensor that is not on the usual side, so that `x.to(y.place)` finds the right one."""
+class OffDefaultPlace(core.Place):
+    """`tensor.place` for a tensor that is not on the usual placement, so that `x.to(y.place)` finds the right one."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -82,7 +82,7 @@ def name_of(place: Any) -> str | None:
     if isinstance(place, str):
         return str(place) if _NAME.fullmatch(place) else getattr(place, _DEVICE_NOTE, None)
     if is_borrowed(place) and place.is_cpu_place():
-        return CARD if placement.card_is_usual != (kind is PlaceOfUnusualTensor) else None
+        return GPU if placement.default_is_gpu != (kind is OffDefaultPlace) else None
     return real_name_of(place)
 
 
@@ -95,14 +95,14 @@ def real_name_of(place: Any) -> str | None:
 
 def is_borrowed(place: Any) -> bool:
     """Whether this is some tensor's own place, and thus no request in itself."""
-    return type(place) in (core.Place, PlaceOfUnusualTensor)
+    return type(place) in (core.Place, OffDefaultPlace)
 
 
 def is_pinned(name: str) -> bool:
     return name.endswith("_pinned")
 
 
-def is_card(name: str | None) -> bool:
+def is_gpu(name: str | None) -> bool:
     return name is not None and not is_pinned(name)
 
 
@@ -116,7 +116,7 @@ def install(patches: Patches) -> None:
         patches.wrap(framework, function, _listing(kind), optional=True)
     patches.wrap(framework, "cuda_pinned_places", _pinned_places, optional=True)
     if isinstance(vars(placement.Tensor).get("device"), property):
-        _note_side_on_devices(patches)
+        _note_placement_on_devices(patches)
 
 
 def _replace_constructor(patches: Patches, place_class: Any, kind: str) -> None:
@@ -129,7 +129,7 @@ def _replace_constructor(patches: Patches, place_class: Any, kind: str) -> None:
         name += "".join(f":{max(value, 0)}" for value in values if isinstance(value, int))
         if called_by_framework():
             return StandInPlace(name) if policy.redirecting else original(cls)
-        if not report("device", f"paddle.{place_class.__name__}", name, explicit=is_card(name)):
+        if not report("device", f"paddle.{place_class.__name__}", name, explicit=is_gpu(name)):
             return original(cls)
         # The place may go straight to a compiled function.
         placement.before_listing()
@@ -171,13 +171,13 @@ def _pinned_places(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: d
     return [StandInPlace("gpu_pinned")] * (1 if count is None else count)
 
 
-def _note_side_on_devices(patches: Patches) -> None:
+def _note_placement_on_devices(patches: Patches) -> None:
     original = vars(placement.Tensor)["device"]
 
     def device(tensor: Any) -> Any:
         value = original.__get__(tensor)
-        if policy.redirecting and placement.on_card(tensor):
-            setattr(value, _DEVICE_NOTE, CARD)
+        if policy.redirecting and placement.on_gpu(tensor):
+            setattr(value, _DEVICE_NOTE, GPU)
         return value
 
     patches.set(placement.Tensor, "device", property(device, doc=original.__doc__))

@@ -1,4 +1,4 @@
-"""Puts a stand-in in the place of an operator that Paddle has for the card alone."""
+"""Puts a stand-in in the place of an operator that Paddle has for the GPU alone."""
 
 from __future__ import annotations
 

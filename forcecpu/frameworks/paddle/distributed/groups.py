@@ -44,10 +44,8 @@ def _with_device_id(original: Function) -> Function:
 def _initialising(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     environment = parallel.ParallelEnv()
     backend = os.environ.get(_BACKEND, "auto")
-    for_card = (
-        _SELECTED in os.environ or backend in _ACCELERATOR_BACKENDS or (backend == "auto" and default_place.card())
-    )
-    if environment.world_size < 2 or not for_card:
+    for_gpu = _SELECTED in os.environ or backend in _ACCELERATOR_BACKENDS or (backend == "auto" and default_place.gpu())
+    if environment.world_size < 2 or not for_gpu:
         return wrapped(*args, **kwargs)
     name = f"gpu:{getattr(environment, '_device_id', 0)}"
     if not policy.request("device", "paddle", "paddle.distributed.init_parallel_env", name):
@@ -70,20 +68,20 @@ def _grouping(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[s
 
 
 def _spawning(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    cards = kwargs.get("gpus") or kwargs.get("xpus") or kwargs.get("selected_devices")
+    gpus = kwargs.get("gpus") or kwargs.get("xpus") or kwargs.get("selected_devices")
     backend = kwargs.get("backend", "auto")
-    explicit = bool(cards) or backend in _ACCELERATOR_BACKENDS
-    if not (explicit or (backend == "auto" and (default_place.card() or launch.visible_cards()))):
+    explicit = bool(gpus) or backend in _ACCELERATOR_BACKENDS
+    if not (explicit or (backend == "auto" and (default_place.gpu() or launch.visible_gpus()))):
         return wrapped(*args, **kwargs)
     if not policy.request(
-        "device", "paddle", "paddle.distributed.spawn", f"gpu:{cards}" if cards else "gpu", None, explicit
+        "device", "paddle", "paddle.distributed.spawn", f"gpu:{gpus}" if gpus else "gpu", None, explicit
     ):
         return wrapped(*args, **kwargs)
     options = {**dict(zip(("func", "args", "nprocs", "join", "daemon"), args)), **kwargs}
     if options.get("nprocs", -1) == -1:
-        options["nprocs"] = len(cards.split(",") if cards else launch.visible_cards()) or 1
-    # Paddle ignores the cards under gloo, and passes them on to us.
-    options.update(backend="gloo", gpus=cards or ",".join(map(str, range(options["nprocs"]))))
+        options["nprocs"] = len(gpus.split(",") if gpus else launch.visible_gpus()) or 1
+    # Paddle ignores the GPUs under gloo, and passes them on to us.
+    options.update(backend="gloo", gpus=gpus or ",".join(map(str, range(options["nprocs"]))))
     return wrapped(**options)
 
 
@@ -91,8 +89,8 @@ def _numbering_ranks(original: Function) -> Function:
     def environments(nprocs: int, options: dict[str, Any]) -> list[dict[str, str]]:
         ranks = original(nprocs, options)
         if policy.redirecting and options.get("gpus"):
-            for environment, card in zip(ranks, options["gpus"].split(",")):
-                environment[_SELECTED] = card
+            for environment, gpu in zip(ranks, options["gpus"].split(",")):
+                environment[_SELECTED] = gpu
         return ranks
 
     return environments

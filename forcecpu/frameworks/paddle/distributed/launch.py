@@ -1,4 +1,4 @@
-"""paddle.distributed.launch, which starts one rank for each card that it is given or can see."""
+"""paddle.distributed.launch, which starts one rank for each GPU that it is given or can see."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ Function = Callable[..., Any]
 _LOOPBACK = "127.0.0.1"
 
 
-def visible_cards() -> list[str]:
-    """The cards that the user listed before we hid them."""
+def visible_gpus() -> list[str]:
+    """The GPUs that the user listed before we hid them."""
     for listed in (os.environ.get("CUDA_VISIBLE_DEVICES", ""), cores.variable_at_start("CUDA_VISIBLE_DEVICES")):
         if listed not in ("", "-1", "all"):
             return listed.split(",")
@@ -39,14 +39,14 @@ def _patch_old_launcher(patches: Patches, module: Any) -> None:
     def choosing_mode(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return module.DeviceMode.GPU if policy.redirecting and args == ("nccl",) else wrapped(*args, **kwargs)
 
-    def listing_cards(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def listing_gpus(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         asked = args[0] if args else None
         if not policy.request("device", "paddle", "paddle.distributed.fleet.launch", f"gpu:{asked or 0}"):
             return wrapped(*args, **kwargs)
-        return [str(index) for index in range(len(asked.split(",") if asked else visible_cards()) or 1)]
+        return [str(index) for index in range(len(asked.split(",") if asked else visible_gpus()) or 1)]
 
     patches.wrap(module, "get_device_mode", choosing_mode, optional=True)
-    patches.wrap(module, "get_gpus", listing_cards, optional=True)
+    patches.wrap(module, "get_gpus", listing_gpus, optional=True)
 
 
 def _patch_context(patches: Patches, module: Any) -> None:
@@ -64,10 +64,10 @@ def _patch_context(patches: Patches, module: Any) -> None:
     def finding_devices(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not (policy.redirecting and arguments):
             return wrapped(*args, **kwargs)
-        asked = [card.strip() for card in (arguments[0].devices or "").split(",") if card.strip()]
-        cards = visible_cards() or [str(index) for index in range(max(map(int, asked), default=-1) + 1)]
+        asked = [gpu.strip() for gpu in (arguments[0].devices or "").split(",") if gpu.strip()]
+        gpus = visible_gpus() or [str(index) for index in range(max(map(int, asked), default=-1) + 1)]
         kinds = module.device.DeviceType
-        return module.device.Device(kinds.GPU if cards else kinds.CPU, labels=cards)
+        return module.device.Device(kinds.GPU if gpus else kinds.CPU, labels=gpus)
 
     def finding_address(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         given = arguments[0] if arguments else None

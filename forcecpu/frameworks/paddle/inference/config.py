@@ -16,7 +16,7 @@ from ....queries import answers
 from ....rules import scope
 from ...common import cores
 from . import half_models
-from .predictors import ForgivingPredictor, Pool
+from .predictors import OneDnnFallbackPredictor, Pool
 
 Function = Callable[..., Any]
 Config = inference.Config
@@ -65,7 +65,7 @@ def _switching(method: str, kind: str) -> Callable[[Function], Function]:
             if kind in ("gpu", "custom"):
                 first = args[0] if args else kwargs.get("memory_pool_init_size_mb", kwargs.get("device_type"))
                 index = args[1] if len(args) > 1 else kwargs.get("device_id", 0)
-                # Libraries read the number from the variable that hides the card.
+                # Libraries read the number from the variable that hides the GPU.
                 index = 0 if index == -1 else index
                 device = f"{first if kind == 'custom' else kind}:{index}"
                 nbytes = first * 2**20 if isinstance(first, int) else None
@@ -116,7 +116,9 @@ def _measuring(original: Function) -> Function:
 def _reading_back(original: Function) -> Function:
     def use_gpu(config: Any) -> bool:
         api = "paddle.inference.Config.use_gpu"
-        return original(config) or (config in _redirected and answers.past_guard("paddle", api, "gpu", False, True))
+        return original(config) or (
+            config in _redirected and answers.pretend_if_required("paddle", api, "gpu", False, True)
+        )
 
     return use_gpu
 
@@ -161,26 +163,26 @@ def ported(config: Any, onednn: bool) -> Any:
     return copy
 
 
-def _forgiving(create: Function, config: Any) -> Any:
+def _with_fallback(create: Function, config: Any) -> Any:
     quick, plain = ported(config, onednn=True), ported(config, onednn=False)
     copy = half_models.float32_copy(config)
     if copy is not None:
         quick.set_model(*copy.files)
         plain.set_model(*copy.files)
-    return ForgivingPredictor.create(lambda: create(quick), lambda: create(Config(plain)), copy)
+    return OneDnnFallbackPredictor.create(lambda: create(quick), lambda: create(Config(plain)), copy)
 
 
 def _creating(original: Function) -> Function:
     def create_predictor(*args: Any, **kwargs: Any) -> Any:
         config: Any = next(iter((*args, *kwargs.values())), None)
         if _is_redirected("paddle.inference.create_predictor", config):
-            return _forgiving(original, config)
+            return _with_fallback(original, config)
         moved = scope.moved_to_cpu() and isinstance(config, Config)
         if moved and _report_weights("paddle.inference.create_predictor", config) and config.mkldnn_enabled():
-            # A library that we told to use the CPU has chosen oneDNN for a model that it would have run on the card.
+            # A library that we told to use the CPU has chosen oneDNN for a model that it would have run on the GPU.
             plain = ported(config, onednn=False)
             plain.set_cpu_math_library_num_threads(config.cpu_math_library_num_threads())
-            return ForgivingPredictor.create(lambda: original(Config(config)), lambda: original(Config(plain)))
+            return OneDnnFallbackPredictor.create(lambda: original(Config(config)), lambda: original(Config(plain)))
         return original(*args, **kwargs)
 
     return create_predictor
@@ -200,7 +202,7 @@ def _pool_constructor(patches: Patches) -> None:
 
     def construct(cls: type, config: Any = None, size: int = 1) -> Any:
         if _is_redirected("paddle.inference.PredictorPool", config):
-            return Pool(_forgiving(create, config), size)
+            return Pool(_with_fallback(create, config), size)
         return original(cls)
 
     patches.set(inference.PredictorPool, "__new__", staticmethod(construct))

@@ -58,8 +58,8 @@ def float32_copy(config: Any) -> Float32Copy | None:
     except (ValueError, LookupError, RuntimeError, struct.error):
         return None
     except OSError as error:
-        way_out = f"Its float32 copy could not be written ({error}): set TMPDIR, or export the model in float32."
-        raise errors.unsupported("A predictor for a half-precision model", way_out) from error
+        hint = f"Its float32 copy could not be written ({error}): set TMPDIR, or export the model in float32."
+        raise errors.unsupported("A predictor for a half-precision model", hint) from error
 
 
 def _widen_json(program: bytes) -> tuple[bytes, list[str | None]] | None:
@@ -102,7 +102,7 @@ def _widen_weights(source: BinaryIO, target: BinaryIO) -> None:
             header += size + source.read(struct.unpack("<Q", size)[0])
         sizes = source.read(8)
         description = source.read(struct.unpack("<Ii", sizes)[1])
-        # The description is a protobuf message of tagged numbers: the dtype, then each side.
+        # The description is a protobuf message of tagged numbers: the dtype, then each dimension.
         dtype, *shape = list(_varints(description))[1::2]
         kind = _HALVES.get(dtype)
         target.write(header + sizes + (bytes((description[0], int(_TYPES.FP32))) if kind else description[:2]))

@@ -29,8 +29,8 @@ class _HalfHandle(wrapt.ObjectProxy):  # type: ignore[type-arg]
 
     def share_external_data(self, data: Any) -> None:
         if isinstance(data, paddle.Tensor) and half.holds_half(data):
-            way_out = "A float32 copy would not follow later changes to the tensor: use copy_from_cpu()."
-            raise errors.unsupported("share_external_data with a half tensor", way_out)
+            hint = "A float32 copy would not follow later changes to the tensor: use copy_from_cpu()."
+            raise errors.unsupported("share_external_data with a half tensor", hint)
         self.__wrapped__.share_external_data(data)
 
     def copy_to_cpu(self) -> Any:
@@ -42,7 +42,7 @@ def _widened(value: Any) -> Any:
     return value.astype("float32") if isinstance(value, paddle.Tensor) and half.holds_half(value) else value
 
 
-class ForgivingPredictor(wrapt.ObjectProxy):  # type: ignore[type-arg]
+class OneDnnFallbackPredictor(wrapt.ObjectProxy):  # type: ignore[type-arg]
     def __init__(self, predictor: Any, without_onednn: Callable[[], Any] | None, copy: Float32Copy | None) -> None:
         super().__init__(predictor)
         self._self_copy = copy
@@ -54,7 +54,7 @@ class ForgivingPredictor(wrapt.ObjectProxy):  # type: ignore[type-arg]
     @classmethod
     def create(
         cls, with_onednn: Callable[[], Any], without_onednn: Callable[[], Any], copy: Float32Copy | None = None
-    ) -> ForgivingPredictor:
+    ) -> OneDnnFallbackPredictor:
         """`copy` is what the two load, if the program's model is in half precision."""
         try:
             return cls(with_onednn(), without_onednn, copy)
@@ -74,8 +74,8 @@ class ForgivingPredictor(wrapt.ObjectProxy):  # type: ignore[type-arg]
     def register_output_hook(self, hook: Any) -> None:
         self._hook("register_output_hook", hook)
 
-    def clone(self, stream: Any = None) -> ForgivingPredictor:
-        return ForgivingPredictor(self.__wrapped__.clone(), self._self_without_onednn, self._self_copy)
+    def clone(self, stream: Any = None) -> OneDnnFallbackPredictor:
+        return OneDnnFallbackPredictor(self.__wrapped__.clone(), self._self_without_onednn, self._self_copy)
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
         if not (args or kwargs):
@@ -114,8 +114,8 @@ class ForgivingPredictor(wrapt.ObjectProxy):  # type: ignore[type-arg]
                 # The fault is not oneDNN's, so the first error stands.
                 pass
         if half.lacks_kernel(failure):
-            way_out = "Export the model in float32 and without operators that are fused for an accelerator."
-            raise errors.unsupported("paddle.inference.Predictor.run", way_out) from failure
+            hint = "Export the model in float32 and without operators that are fused for an accelerator."
+            raise errors.unsupported("paddle.inference.Predictor.run", hint) from failure
         raise failure
 
     def _run_without_onednn(self, second: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -152,10 +152,10 @@ class ForgivingPredictor(wrapt.ObjectProxy):  # type: ignore[type-arg]
 class Pool:
     """Stands in for inference.PredictorPool."""
 
-    def __init__(self, first: ForgivingPredictor, size: int) -> None:
+    def __init__(self, first: OneDnnFallbackPredictor, size: int) -> None:
         self._predictors = [first, *(first.clone() for _ in range(size - 1))]
 
-    def retrieve(self, index: int) -> ForgivingPredictor:
+    def retrieve(self, index: int) -> OneDnnFallbackPredictor:
         return self._predictors[index]
 
     retrive = retrieve  # Paddle 2.6's spelling.

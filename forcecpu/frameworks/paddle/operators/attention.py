@@ -43,8 +43,8 @@ def _standing_in(name: str, stand_in: Function) -> Callable[[Function], Function
 def _preferring_flash(original: Function) -> Function:
     # Paddle's plain version knows no grouped heads, and aligns a causal mask to the other corner.
     def select(head_dim: int) -> str:
-        on_card = policy.redirecting and default_place.card() and paddle.in_dynamic_mode()
-        return "flash_attn" if on_card else original(head_dim)
+        on_gpu = policy.redirecting and default_place.gpu() and paddle.in_dynamic_mode()
+        return "flash_attn" if on_gpu else original(head_dim)
 
     return select
 

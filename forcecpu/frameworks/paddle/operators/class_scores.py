@@ -1,4 +1,4 @@
-"""Stand-ins for two operators on class scores that Paddle has for the card alone: a margin loss and a sampler."""
+"""Stand-ins for two operators on class scores that Paddle has for the GPU alone: a margin loss and a sampler."""
 
 from __future__ import annotations
 
@@ -47,8 +47,8 @@ def _top_p_sampling(probabilities: Any, top_p: Any, threshold: Any, *options: An
     is_paddle_3 = len(options) == 4
     row_seeds, seed, top_k, mode = options if is_paddle_3 else (None, *options, 0, "truncated")
     if threshold is not None or mode != "truncated" or row_seeds is not None or seed not in (None, -1):
-        way_out = "Leave out its threshold, mode and seeds, and call paddle.seed()."
-        raise errors.unsupported("top_p_sampling with these options", way_out)
+        hint = "Leave out its threshold, mode and seeds, and call paddle.seed()."
+        raise errors.unsupported("top_p_sampling with these options", hint)
     ordered, ids = paddle.topk(probabilities.astype("float32"), probabilities.shape[-1])
     # The kernel draws a point below p and takes the class that it falls in, so the last class counts only in part.
     point = paddle.rand([len(ordered), 1]) * top_p.reshape([-1, 1]).astype("float32")

@@ -1,4 +1,4 @@
-"""CPU kernels whose answer differs from the card's by more than rounding. Only the card's tensors are put right."""
+"""CPU kernels whose answer differs from the GPU's by more than rounding. Only the GPU's tensors are put right."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from ..precision import half
 
 Function = Callable[..., Any]
 
-# A card adds in a tree. A CPU adds in a row, and the mean of 16 million tenths comes to 0.115.
+# A GPU adds in a tree. A CPU adds in a row, and the mean of 16 million tenths comes to 0.115.
 _LONG = 2**17
 _SUMS = (
     "dist dot frobenius_norm l1_norm logsumexp mean mean_all nll_loss p_norm pool2d pool3d squared_l2_norm sum var"
@@ -59,8 +59,8 @@ def _install(patches: Patches) -> None:
 def _applies(value: Any) -> bool:
     if not (policy.redirecting and first_request.in_use and isinstance(value, Tensor)):
         return False
-    # A float32 copy of a half tensor is on no side, but with the card in use it is very likely the card's.
-    return placement.on_card(value) or half.is_widening()
+    # A float32 copy of a half tensor is on no placement, but with the GPU in use it is very likely the GPU's.
+    return placement.on_gpu(value) or half.is_widening()
 
 
 def _summing(original: Function) -> Function:

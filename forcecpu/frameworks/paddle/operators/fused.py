@@ -135,10 +135,10 @@ def _explaining(name: str) -> Callable[[Function], Function]:
                 # Half precision is met further out, by trying again in float32.
                 if not policy.redirecting or not half.lacks_kernel(error) or "wrong DataType" in str(error):
                     raise
-                way_out = (
+                hint = (
                     "Paddle has this kernel for accelerators only: switch the fused path off in the model's settings."
                 )
-                raise errors.unsupported(f"Paddle's operator {name}", way_out) from error
+                raise errors.unsupported(f"Paddle's operator {name}", hint) from error
 
         return operator
 

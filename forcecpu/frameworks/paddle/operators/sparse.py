@@ -1,4 +1,4 @@
-"""Products of sparse matrices, which Paddle has for the card alone, and copies of sparse tensors."""
+"""Products of sparse matrices, which Paddle has for the GPU alone, and copies of sparse tensors."""
 
 from __future__ import annotations
 
@@ -38,8 +38,8 @@ def _entries(x: Any) -> tuple[Any, Any, Any]:
             x = x.to_sparse_coo(x.ndim)
     *batch, rows, columns = x.indices().astype("int64").unbind()
     matrix = 0
-    for index, side in zip(batch, x.shape):
-        matrix = matrix * side + index
+    for index, length in zip(batch, x.shape):
+        matrix = matrix * length + index
     return matrix * x.shape[-2] + rows, matrix * x.shape[-1] + columns, x.values()
 
 

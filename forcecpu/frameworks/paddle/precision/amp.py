@@ -1,6 +1,6 @@
 """Automatic mixed precision, which Paddle switches off on a CPU.
 
-Its own code runs as on a card, against a stand-in for the tracer. The real tracer never hears of it, because
+Its own code runs as on a GPU, against a stand-in for the tracer. The real tracer never hears of it, because
 the casts that it would insert lead to kernels that do not exist; we insert them instead.
 """
 
@@ -32,7 +32,7 @@ _CALLERS = {
     "paddle.amp.grad_scaler": ("__init__",),
     "paddle.distributed.fleet.recompute.recompute": ("forward", "_recompute_without_reentrant"),
 }
-_ON_CARD = SimpleNamespace(is_gpu_place=lambda: True, is_xpu_place=lambda: False, is_custom_place=lambda: False)
+_ON_GPU = SimpleNamespace(is_gpu_place=lambda: True, is_xpu_place=lambda: False, is_custom_place=lambda: False)
 _KERNELS = {
     "__add__": "add",
     "__radd__": "add",
@@ -45,7 +45,7 @@ _KERNELS = {
     "__rmatmul__": "matmul",
     "__pow__": "pow",
 }
-# The card has no half kernel for these, so autocast gives them float32 whatever its lists say.
+# The GPU has no half kernel for these, so autocast gives them float32 whatever its lists say.
 _FLOAT32_ONLY = frozenset(
     """affine_channel affine_grid amax amin as_complex auc bilinear bincount box_clip box_coder cholesky cholesky_solve
     complex crop cummax cummin deformable_conv depthwise_conv2d_transpose diag_embed distribute_fpn_proposals eigh
@@ -61,7 +61,7 @@ _UNTOUCHED = half.VIEWS | interception.FACTORIES
 class _Tracer(threading.local):
     """Keeps the autocast settings to itself, and leaves everything else to the real tracer."""
 
-    _expected_place = _ON_CARD
+    _expected_place = _ON_GPU
     _amp_level = Level.O0
     _amp_dtype = "float32"
     _use_promote = True
@@ -92,7 +92,7 @@ def install(patches: Patches) -> None:
         patches.around(module, "_dygraph_tracer", _substituting, rebind=False)
     for name in ("_is_gpu_float16_supported", "_is_gpu_bfloat16_supported"):
         patches.around(_auto_cast, name, lambda original: lambda: policy.redirecting or original())
-    patches.wrap(_auto_cast, "amp_guard", _guarding)
+    patches.wrap(_auto_cast, "amp_guard", _wrap_amp_guard)
     patches.around(paddle.amp.AmpScaler, "_update", _with_scalar_scale)
     patches.wrap(paddle.hapi.model.DynamicGraphAdapter, "prepare", _preparing, optional=True)
     patches.wrap(_auto_cast, "amp_initialize", _casting_weights, optional=True)
@@ -106,13 +106,13 @@ def _substituting(original: Function) -> Function:
         caller = sys._getframe(1)
         if real is None or caller.f_code.co_name not in _CALLERS.get(caller.f_globals.get("__name__", ""), ()):
             return real
-        return _tracer if policy.redirecting and (is_on() or default_place.card()) else real
+        return _tracer if policy.redirecting and (is_on() or default_place.gpu()) else real
 
     return tracer
 
 
-def _guarding(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    name = default_place.card()
+def _wrap_amp_guard(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    name = default_place.gpu()
     if name and (args[0] if args else kwargs.get("enable", True)):
         if report("device", "paddle.amp.auto_cast", name, explicit=False):
             if not paddle.in_dynamic_mode():
@@ -124,7 +124,7 @@ def _guarding(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[s
 
 
 def _casting_weights(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if policy.redirecting and default_place.card() and not paddle.in_dynamic_mode():
+    if policy.redirecting and default_place.gpu() and not paddle.in_dynamic_mode():
         return args[0] if args else kwargs["models"]
     return wrapped(*args, **kwargs)
 
@@ -132,7 +132,7 @@ def _casting_weights(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs:
 def _leaving_in_float32(original: Function) -> Function:
     # A static program keeps its loss scaling, and loses only the casts.
     def cast(*args: Any, **kwargs: Any) -> Any:
-        name = default_place.card()
+        name = default_place.gpu()
         if name and report("device", "paddle.static.amp.decorate", name, explicit=False):
             return set()
         return original(*args, **kwargs)
@@ -145,7 +145,7 @@ def _preparing(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[
     model = instance.model
     # paddle.Model casts its network only on a GPU build.
     is_left_out = instance._amp_level == "O2" and model.mode == "train" and not default_place.CUDA_BUILD
-    if is_left_out and policy.redirecting and default_place.card():
+    if is_left_out and policy.redirecting and default_place.gpu():
         model.network, model._optimizer = paddle.amp.decorate(model.network, model._optimizer, level="O2")
 
 

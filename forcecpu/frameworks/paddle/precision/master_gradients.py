@@ -1,4 +1,4 @@
-"""`amp.decorate(master_grad=True)`: only a card can add a half gradient to the float32 one that is there."""
+"""`amp.decorate(master_grad=True)`: only a GPU can add a half gradient to the float32 one that is there."""
 
 from __future__ import annotations
 

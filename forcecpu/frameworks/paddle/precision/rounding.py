@@ -1,4 +1,4 @@
-"""Conversions to half precision. A card rounds to the nearest value, and some of Paddle's CPU builds cut bits off.
+"""Conversions to half precision. A GPU rounds to the nearest value, and some of Paddle's CPU builds cut bits off.
 
 That error is always towards zero, so it adds up from one operator to the next.
 """
@@ -37,7 +37,7 @@ def narrowed(array: Any, dtype: str) -> Any:
 
 
 def to_nearest(source: Any, result: Any) -> Any:
-    """`result`, which Paddle has just cast from `source`, with a card's values."""
+    """`result`, which Paddle has just cast from `source`, with a GPU's values."""
     if not (isinstance(result, Tensor) and result.dtype in (paddle.float16, paddle.bfloat16)):
         return result
     dtype = "float16" if result.dtype == paddle.float16 else "bfloat16"

@@ -1,4 +1,4 @@
-"""Questions about the card: whether there is one, what it is, and how much of its memory is in use."""
+"""Questions about the GPU: whether there is one, what it is, and how much of its memory is in use."""
 
 from __future__ import annotations
 
@@ -92,16 +92,20 @@ def install(patches: Patches) -> None:
     patches.around(paddle.device, "is_bf16_supported", _supporting_half, optional=True)
     patches.around(paddle.device, "get_cudnn_version", _cudnn_version)
     for name in ("get_available_device", "get_all_device_type"):
-        patches.around(paddle.device, name, _without_cards)
+        patches.around(paddle.device, name, _without_gpus)
     for name in _ABSENT_FROM_CPU_BUILDS:
         if policy.redirecting and name in paddle.device.__all__ and name not in vars(paddle.device):
             patches.set(paddle.device, name, answering(f"paddle.device.{name}", "gpu", ANSWERS[name])(ANSWERS[name]))
     _patch_core(patches)
-    patches.around(core.Place, "is_gpu_place", partial(_guarded, "paddle.Tensor.place.is_gpu_place", _stands_for_card))
+    patches.around(
+        core.Place, "is_gpu_place", partial(_wrap_is_gpu, "paddle.Tensor.place.is_gpu_place", _stands_for_gpu)
+    )
     if isinstance(vars(placement.Tensor).get("is_cuda"), property):
-        is_cuda = _guarded("paddle.Tensor.is_cuda", placement.on_card, placement.Tensor.is_cuda.fget)
+        is_cuda = _wrap_is_gpu("paddle.Tensor.is_cuda", placement.on_gpu, placement.Tensor.is_cuda.fget)
         patches.set(placement.Tensor, "is_cuda", property(is_cuda))
-    first_request.defer(patches, "is_cpu_place", lambda late: late.around(core.Place, "is_cpu_place", _asking_for_host))
+    first_request.defer(
+        patches, "is_cpu_place", lambda late: late.around(core.Place, "is_cpu_place", _wrap_is_cpu_place)
+    )
 
 
 def _defines(module: Any, name: str) -> bool:
@@ -176,7 +180,7 @@ def _supporting_half(original: Function) -> Function:
     def is_supported(*args: Any, **kwargs: Any) -> bool:
         if policy.redirecting and not called_by_framework():
             asked = next(filter(None, map(places.name_of, (*args, *kwargs.values()))), None)
-            if asked or default_place.card() or answers.past_guard("paddle", "paddle.amp", "gpu", False, True):
+            if asked or default_place.gpu() or answers.pretend_if_required("paddle", "paddle.amp", "gpu", False, True):
                 return True
         return original(*args, **kwargs)
 
@@ -196,32 +200,32 @@ def _cudnn_version(original: Function) -> Function:
     return get_cudnn_version
 
 
-def _without_cards(original: Function) -> Function:
+def _without_gpus(original: Function) -> Function:
     def listing() -> list[str]:
         return [name for name in original() if not (policy.redirecting and places.name_of(name))]
 
     return listing
 
 
-def _stands_for_card(place: Any) -> bool:
-    return places.is_card(places.name_of(place))
+def _stands_for_gpu(place: Any) -> bool:
+    return places.is_gpu(places.name_of(place))
 
 
-def _guarded(api: str, would_be: Callable[[Any], bool], original: Function) -> Function:
-    def is_on_card(subject: Any) -> bool:
+def _wrap_is_gpu(api: str, would_be: Callable[[Any], bool], original: Function) -> Function:
+    def is_on_gpu(subject: Any) -> bool:
         truth = original(subject)
         if truth or owners.get(_getframe(1).f_code.co_filename) == FRAMEWORK:
             return truth
-        return answers.is_on_card("paddle", api, "gpu", first_request.in_use and would_be(subject))
+        return answers.is_on_gpu("paddle", api, "gpu", first_request.in_use and would_be(subject))
 
-    return is_on_card
+    return is_on_gpu
 
 
-def _asking_for_host(original: Function) -> Function:
+def _wrap_is_cpu_place(original: Function) -> Function:
     def is_cpu_place(place: Any) -> bool:
         truth, frame = original(place), _getframe(1)
-        if not truth or owner(frame) < LIBRARY or not _stands_for_card(place):
+        if not truth or owner(frame) < LIBRARY or not _stands_for_gpu(place):
             return truth
-        return answers.about_card_tensor("paddle", "paddle.Tensor.place.is_cpu_place", "gpu", True, False, frame)
+        return answers.answer_for_gpu_tensor("paddle", "paddle.Tensor.place.is_cpu_place", "gpu", True, False, frame)
 
     return is_cpu_place

@@ -40,12 +40,12 @@ _IDLE = (
 ).split()
 _NO_EQUIVALENT = {
     "cudart": "Take out the direct call to the CUDA runtime.",
-    "allocate_record_table": "The card's allocator keeps no record here: read forcecpu's log instead.",
-    "allocate_record_plot": "The card's allocator keeps no record here: read forcecpu's log instead.",
+    "allocate_record_table": "The GPU's allocator keeps no record here: read forcecpu's log instead.",
+    "allocate_record_plot": "The GPU's allocator keeps no record here: read forcecpu's log instead.",
 }
 
 _TIMER_ONLY = (
-    "forcecpu: the profiler of Paddle's GPU build cannot trace without the card, and only times steps."
+    "forcecpu: the profiler of Paddle's GPU build cannot trace without the GPU, and only times steps."
     " Paddle's CPU build gives a full trace."
 )
 
@@ -66,8 +66,8 @@ def install(patches: Patches) -> None:
     patches.around(paddle.profiler.profiler, "_get_supported_targets", _host_targets)
     patches.wrap(paddle.profiler.Profiler, "__init__", _profiling)
     for module in filter(None, (paddle.device.cuda, getattr(paddle, "cuda", None))):
-        for name, way_out in _NO_EQUIVALENT.items():
-            patches.wrap(module, name, _refusing(f"{module.__name__}.{name}", way_out), optional=True)
+        for name, hint in _NO_EQUIVALENT.items():
+            patches.wrap(module, name, _refusing(f"{module.__name__}.{name}", hint), optional=True)
     if hasattr(paddle, "cuda"):
         patches.wrap(paddle.cuda, "check_error", _checking, optional=True)
 
@@ -123,16 +123,16 @@ def _profiling(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[
         if policy.request("device", "paddle", "paddle.profiler.Profiler", "gpu"):
             kwargs["targets"] = [cpu]
     if policy.redirecting and default_place.CUDA_BUILD and not kwargs.get("timer_only"):
-        # Whatever its targets, this build's tracer starts by synchronising with the card.
+        # Whatever its targets, this build's tracer starts by synchronising with the GPU.
         warnings.warn(_TIMER_ONLY, stacklevel=2)
         kwargs["timer_only"] = True
     return wrapped(*args, **kwargs)
 
 
-def _refusing(api: str, way_out: str) -> Function:
+def _refusing(api: str, hint: str) -> Function:
     def refuse(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if policy.request("device", "paddle", api, "gpu"):
-            raise errors.unsupported(api, way_out)
+            raise errors.unsupported(api, hint)
         return wrapped(*args, **kwargs)
 
     return refuse

@@ -37,7 +37,7 @@ class Recording:
     def capture_end(self) -> None:
         Recording.active = self._listening_to = None
         interception.set_filter(interception.CAPTURE, None)
-        # A card runs nothing during a capture.
+        # A GPU runs nothing during a capture.
         for tensor, before in reversed(self._overwritten.values()):
             _overwrite(tensor, before)
         self._overwritten.clear()

@@ -80,7 +80,7 @@ class StreamGuard:
 
 def _place(device: Any) -> StandInPlace:
     name = f"gpu:{device}" if type(device) is int else places.name_of(device)
-    return StandInPlace(name or default_place.card() or places.CARD)
+    return StandInPlace(name or default_place.gpu() or places.GPU)
 
 
 _current: ContextVar[Stream | None] = ContextVar("forcecpu_paddle_stream", default=None)
@@ -89,7 +89,7 @@ _current: ContextVar[Stream | None] = ContextVar("forcecpu_paddle_stream", defau
 @cache
 def _default_stream() -> Stream:
     with policy.already_counted():
-        return paddle.device.Stream(places.CARD)
+        return paddle.device.Stream(places.GPU)
 
 
 def current_stream(device: Any = None) -> Stream:

@@ -1,6 +1,6 @@
 """New tensors and parameters, which land on the place that they are given or on the default one.
 
-These wrappers lie on the path of programs that never use a card, so each does next to nothing for a CPU place.
+These wrappers lie on the path of programs that never use a GPU, so each does next to nothing for a CPU place.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ from ..precision import half, rounding
 Function = Callable[..., Any]
 FLOAT16, BFLOAT16 = half.HALVES
 
-# The shapes of the card's tensors that were offered through DLPack, by the capsule's id.
+# The shapes of the GPU's tensors that were offered through DLPack, by the capsule's id.
 _exported: dict[int, list[int]] = {}
 _MOST_EXPORTS = 4096
 
@@ -49,10 +49,10 @@ def _watch_the_rest(patches: Patches) -> None:
     patches.around(Tensor, "__init__", _constructing)
 
 
-def settle(tensor: Any, name: str | None) -> None:
-    """Notes the side and the precision of a tensor that was made without an operator."""
+def mark_new_tensor(tensor: Any, name: str | None) -> None:
+    """Notes the placement and the precision of a tensor that was made without an operator."""
     if policy.redirecting:
-        placement.put(tensor, places.is_card(name))
+        placement.put(tensor, places.is_gpu(name))
         if half.holds_half(tensor):
             interception.expect_half()
         if name is not None and empty_batches.NEEDED and tensor.shape[:1] == [0]:
@@ -63,14 +63,14 @@ def _watching(api: str) -> Callable[[Function], Function]:
     def make(original: Function) -> Function:
         def create(*args: Any, **kwargs: Any) -> Any:
             target = args[-1] if args else None
-            if type(target) is not CPUPlace or placement.card_is_usual:
+            if type(target) is not CPUPlace or placement.default_is_gpu:
                 return _create_on(api, target, original, args, kwargs)
             try:
                 result = original(*args, **kwargs)
             except RuntimeError:
                 return _create_on(api, target, original, args, kwargs)
             if type(result) is Tensor and result.element_size() == 2:
-                settle(result, None)
+                mark_new_tensor(result, None)
             return result
 
         return create
@@ -81,7 +81,7 @@ def _watching(api: str) -> Callable[[Function], Function]:
 def _watching_full(original: Function) -> Function:
     # Behind zeros() and ones(), and so worth the speed of a fixed signature.
     def full(shape: Any, value: Any, dtype: Any, place: Any = None, /, **options: Any) -> Any:
-        if type(place) is not CPUPlace or placement.card_is_usual or dtype is FLOAT16 or dtype is BFLOAT16 or options:
+        if type(place) is not CPUPlace or placement.default_is_gpu or dtype is FLOAT16 or dtype is BFLOAT16 or options:
             return _create_on("paddle.full", place, original, (shape, value, dtype, place or CPUPlace()), options)
         return original(shape, value, dtype, place)
 
@@ -98,14 +98,14 @@ def _create_on(api: str, target: Any, original: Function, args: tuple[Any, ...],
         else:
             result = original(*args, **kwargs)
     except MemoryError:
-        # The allocation that the card refused is the one that an audit is run to find.
+        # The allocation that the GPU refused is the one that an audit is run to find.
         if name is not None:
             default_place.report_allocation(api, target, name, _size_from(args))
         raise
     if isinstance(result, Tensor):
         if name is not None:
             default_place.report_allocation(api, target, name, placement.size_of(result))
-        settle(result, name)
+        mark_new_tensor(result, name)
     elif name is not None and target is not default_place.place():
         report("device", api, name)
     return result
@@ -120,7 +120,7 @@ def _watching_casts(original: Function) -> Function:
     def cast(x: Any, dtype: Any, /, **options: Any) -> Any:
         if dtype is FLOAT16 or dtype is BFLOAT16:
             interception.expect_half()
-            if policy.redirecting and placement.on_card(x):
+            if policy.redirecting and placement.on_gpu(x):
                 return rounding.to_nearest(x, original(x, dtype, **options))
         return original(x, dtype, **options) if options else original(x, dtype)
 
@@ -129,10 +129,10 @@ def _watching_casts(original: Function) -> Function:
 
 def _watching_uploads(original: Function) -> Function:
     def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bool = True) -> Any:
-        if type(place) is CPUPlace and not placement.card_is_usual and not placement.unusual:
+        if type(place) is CPUPlace and not placement.default_is_gpu and not placement.off_default:
             result = original(data, dtype, place, stop_gradient)
             if result.element_size() == 2:
-                settle(result, None)
+                mark_new_tensor(result, None)
             return result
         name = places.name_of(place)
         try:
@@ -144,7 +144,7 @@ def _watching_uploads(original: Function) -> Function:
             raise
         if name is not None:
             default_place.report_allocation("paddle.to_tensor", place, name, placement.size_of(result))
-        settle(result, name)
+        mark_new_tensor(result, name)
         return result
 
     return to_tensor
@@ -166,7 +166,7 @@ def _watching_parameters(original: Function) -> Function:
         with policy.already_counted():
             parameter = original(helper, attr, shape, dtype, *args, **kwargs)
         if isinstance(parameter, Tensor):
-            settle(parameter, name)
+            mark_new_tensor(parameter, name)
         return parameter
 
     return create_parameter
@@ -182,10 +182,10 @@ def _watching_imports(original: Function) -> Function:
             placement.borrows_memory = True
             source = next(iter((*args, *kwargs.values())))
             if isinstance(source, Tensor):
-                came_from_card = placement.on_card(source)
+                came_from_gpu = placement.on_gpu(source)
             else:
-                came_from_card = _exported.pop(id(source), None) == list(tensor.shape)
-            settle(tensor, places.CARD if came_from_card else None)
+                came_from_gpu = _exported.pop(id(source), None) == list(tensor.shape)
+            mark_new_tensor(tensor, places.GPU if came_from_gpu else None)
         return tensor if name is None else tensor.to(name)
 
     return from_dlpack
@@ -194,7 +194,7 @@ def _watching_imports(original: Function) -> Function:
 def _watching_exports(original: Function) -> Function:
     def to_dlpack(x: Any) -> Any:
         capsule = original(x)
-        if policy.redirecting and isinstance(x, Tensor) and placement.on_card(x):
+        if policy.redirecting and isinstance(x, Tensor) and placement.on_gpu(x):
             # A capsule that goes to another framework never comes back to be struck off.
             if len(_exported) >= _MOST_EXPORTS:
                 del _exported[next(iter(_exported))]
@@ -212,7 +212,7 @@ def _watching_fills(original: Function) -> Function:
         name = places.name_of(args[-1]) if is_new else None
         if name is not None:
             default_place.report_allocation("paddle.full", args[-1], name, placement.size_of(tensor))
-            settle(tensor, name)
+            mark_new_tensor(tensor, name)
         return result
 
     return full_
@@ -235,12 +235,12 @@ def _constructing(original: Function) -> Function:
         if not ours:
             return
         if "device" in kwargs:
-            settle(tensor, name or places.name_of(kwargs["device"]))
+            mark_new_tensor(tensor, name or places.name_of(kwargs["device"]))
         elif name is not None or isinstance(args[0] if args else kwargs.get("value"), np.ndarray):
             target = default_place.place() if target is None else target
             name = places.name_of(target)
             if name is not None:
                 default_place.report_allocation("paddle.Tensor", target, name, placement.size_of(tensor))
-            settle(tensor, name)
+            mark_new_tensor(tensor, name)
 
     return construct

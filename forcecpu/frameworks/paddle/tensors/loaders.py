@@ -50,7 +50,7 @@ def _delivering(original: Function) -> Function:
         if name is not None and tensors:
             default_place.report_allocation(_API, iterator._places.target, name, sum(map(placement.size_of, tensors)))
         for tensor in tensors:
-            factories.settle(tensor, name)
+            factories.mark_new_tensor(tensor, name)
         return batch
 
     return next_batch

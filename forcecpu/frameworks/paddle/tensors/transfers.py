@@ -1,4 +1,4 @@
-"""Moves of tensors and layers. A move between sides copies, and one within a side does not."""
+"""Moves of tensors and layers. A move between placements copies, and one within a placement does not."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def install(patches: Patches) -> None:
     patches.around(Tensor, "cuda", _uploading)
     patches.around(Tensor, "cpu", _downloading)
     patches.around(Tensor, "pin_memory", _pinning)
-    patches.around(Tensor, "_uva", _mapping, optional=True)
+    patches.around(Tensor, "_uva", _wrap_uva, optional=True)
     patches.around(Tensor, "to", _following_other, optional=True)
     patches.around(Tensor, "_to", _moving, optional=True)
     patches.around(Tensor, "_copy_to", _copying)
@@ -38,18 +38,18 @@ def install(patches: Patches) -> None:
         patches.around(paddle.nn.Layer, method, _uploading_layer, optional=True)
 
 
-def copy_of(tensor: Any, card: bool) -> Any:
+def copy_of(tensor: Any, gpu: bool) -> Any:
     """What a real transfer gives: a tensor with the same flags, and no gradient's way back to the source."""
     result = sparse.copy_of(tensor) if tensor.is_sparse() else _copy_to(tensor, CPUPlace(), True)
     result.stop_gradient = tensor.stop_gradient
     result.persistable = tensor.persistable
-    factories.settle(result, places.CARD if card else None)
+    factories.mark_new_tensor(result, places.GPU if gpu else None)
     return result
 
 
 def _is_there(tensor: Any) -> bool:
-    """Whether the tensor is on the card, in our books or in fact."""
-    return placement.on_card(tensor) or (default_place.found_card and places.is_card(places.real_name_of(tensor.place)))
+    """Whether the tensor is on the GPU, in our books or in fact."""
+    return placement.on_gpu(tensor) or (default_place.found_gpu and places.is_gpu(places.real_name_of(tensor.place)))
 
 
 def _report_upload(api: str, tensors: list[Any], device: Any, name: str, dtype: Any = None) -> bool:
@@ -66,7 +66,7 @@ def _upload(tensor: Any) -> Any:
     if _is_there(tensor):
         return tensor
     if not default_place.chosen and not tensor.stop_gradient:
-        # A GPU build would have put this tensor on the card from the start, and a copy would cut off its gradient.
+        # A GPU build would have put this tensor on the GPU from the start, and a copy would cut off its gradient.
         placement.put(tensor, True)
         return tensor
     return copy_of(tensor, True)
@@ -87,7 +87,7 @@ def _uploading(original: Function) -> Function:
 
 def _downloading(original: Function) -> Function:
     def cpu(self: Any) -> Any:
-        return copy_of(self, False) if policy.redirecting and placement.on_card(self) else original(self)
+        return copy_of(self, False) if policy.redirecting and placement.on_gpu(self) else original(self)
 
     return cpu
 
@@ -106,7 +106,7 @@ def _pinning(original: Function) -> Function:
     return pin_memory
 
 
-def _mapping(original: Function) -> Function:
+def _wrap_uva(original: Function) -> Function:
     def _uva(self: Any, device_id: int = 0) -> None:
         if not report("device", "paddle.Tensor._uva", f"gpu:{device_id}"):
             original(self, device_id)
@@ -135,17 +135,17 @@ def _moving(original: Function) -> Function:
         if device is None or not policy.redirecting or (name is None and not _is_host(device)):
             with policy.already_counted():
                 return original(self, device, dtype, *args, **kwargs)
-        card = places.is_card(name)
-        stays = card == _is_there(self) and not (name and places.is_pinned(name))
+        gpu = places.is_gpu(name)
+        stays = gpu == _is_there(self) and not (name and places.is_pinned(name))
         with policy.already_counted():
             if _TO_IS_IN_PLACE:
                 original(self, None if stays else CPUPlace(), dtype, *args, **kwargs)
-                return self if stays else _move_in_place(self, card)
+                return self if stays else _move_in_place(self, gpu)
             converted = original(self, None if stays else CPUPlace(), dtype, *args, **kwargs)
         if stays:
             return converted
-        placement.put(converted, placement.on_card(self))
-        return _upload(converted) if card else copy_of(converted, False)
+        placement.put(converted, placement.on_gpu(self))
+        return _upload(converted) if gpu else copy_of(converted, False)
 
     return _to
 
@@ -156,13 +156,13 @@ def _is_host(device: Any) -> bool:
     return isinstance(device, CPUPlace) or places.is_borrowed(device)
 
 
-def _move_in_place(tensor: Any, card: bool) -> Any:
+def _move_in_place(tensor: Any, gpu: bool) -> Any:
     # The old memory is freed here, unless a view still holds it as it would on a GPU.
     if tensor._is_initialized() and tensor.is_dense():
         # get_tensor() does not keep its owner alive, so the copy needs a name.
         moved = _copy_to(tensor, CPUPlace(), True)
         tensor.get_tensor()._share_data_with(moved.get_tensor())
-    placement.put(tensor, card)
+    placement.put(tensor, gpu)
     return tensor
 
 
@@ -174,7 +174,7 @@ def _copying(original: Function) -> Function:
         if not policy.redirecting:
             return original(self, place, blocking)
         result = original(self, CPUPlace(), blocking)
-        placement.put(result, places.is_card(name))
+        placement.put(result, places.is_gpu(name))
         return result
 
     return _copy_to
@@ -189,12 +189,12 @@ def _moving_layer(original: Function) -> Function:
         if name is not None and not _report_upload("paddle.nn.Layer.to", tensors, device, name, dtype):
             with policy.already_counted():
                 return original(self, device, dtype, *args, **kwargs)
-        card = places.is_card(name)
-        # Weights that were really on the card before we were switched on need not come back.
-        original(self, None if card and default_place.found_card else CPUPlace(), dtype, *args, **kwargs)
+        gpu = places.is_gpu(name)
+        # Weights that were really on the GPU before we were switched on need not come back.
+        original(self, None if gpu and default_place.found_gpu else CPUPlace(), dtype, *args, **kwargs)
         for tensor in tensors:
-            if _is_there(tensor) != card:
-                _move_in_place(tensor, card)
+            if _is_there(tensor) != gpu:
+                _move_in_place(tensor, gpu)
         return self
 
     return _to_impl

@@ -1,4 +1,4 @@
-"""TorchScript runs in C++, past every wrapper, so graphs that name the card are rewritten before they run."""
+"""TorchScript runs in C++, past every wrapper, so graphs that name the GPU are rewritten before they run."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from ..tensors import modules
 
 _MENTION = re.compile(rf'aten::cuda|"({"|".join(devices.GPU_TYPES)})(:\d+)?"')
 # A pickled string of at most 9 characters that is a device with an index: the tag of a storage.
-_SAVED_ON_CARD = re.compile(rf"X[\x05-\x09]\0\0\0(({'|'.join(devices.GPU_TYPES)}):\d+)".encode())
+_SAVED_ON_GPU = re.compile(rf"X[\x05-\x09]\0\0\0(({'|'.join(devices.GPU_TYPES)}):\d+)".encode())
 _COMPARISONS = ("aten::eq", "aten::ne", "prim::type", "prim::index", "aten::format", "aten::str", "prim::Print")
 
 _once_a_graph_takes_a_device: list[Callable[[], object]] = []
@@ -65,7 +65,7 @@ def _load(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     given = {**dict(zip(("f", "map_location", "_extra_files", "_restore_shapes"), args)), **kwargs}
     if hasattr(given.get("f"), "read"):
         given["f"] = io.BytesIO(given["f"].read())
-    saved_on, names_card = _inspect_archive(given.get("f"))
+    saved_on, names_gpu = _inspect_archive(given.get("f"))
     location = given.get("map_location")
     name = saved_on if location is None else devices.gpu_name(location)
     if name is not None and policy.redirecting:
@@ -79,32 +79,30 @@ def _load(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
             "allocation", "torch", "torch.jit.load", name, sum(placement.size_of(t) or 0 for t in tensors)
         ):
             for tensor in tensors:
-                placement.mark(tensor, devices.card_named(name))
-    if names_card or saved_on:
+                placement.mark(tensor, devices.gpu_named(name))
+    if names_gpu or saved_on:
         # The archive's free functions can be reached only by inlining them.
         _rewrite_module(module, "torch.jit.load", inline=policy.redirecting)
     return module
 
 
 def _inspect_archive(file: Any) -> tuple[str | None, bool]:
-    """The card that an archive's tensors were saved on, and whether its code names one."""
-    saved_on, names_card = None, False
+    """The GPU that an archive's tensors were saved on, and whether its code names one."""
+    saved_on, names_gpu = None, False
     try:
         with zipfile.ZipFile(file if isinstance(file, io.BytesIO) else os.fspath(file)) as archive:
             for entry in archive.namelist():
-                if entry.endswith(("data.pkl", "constants.pkl")) and (
-                    tag := _SAVED_ON_CARD.search(archive.read(entry))
-                ):
+                if entry.endswith(("data.pkl", "constants.pkl")) and (tag := _SAVED_ON_GPU.search(archive.read(entry))):
                     saved_on = tag[1].decode()
                 elif entry.endswith(".py"):
                     code = archive.read(entry).decode(errors="replace")
-                    names_card = names_card or "torch.cuda(" in code or bool(_MENTION.search(code))
+                    names_gpu = names_gpu or "torch.cuda(" in code or bool(_MENTION.search(code))
     except (OSError, TypeError, zipfile.BadZipFile):
         # torch says what is wrong with the file.
         pass
     if isinstance(file, io.BytesIO):
         file.seek(0)
-    return saved_on, names_card
+    return saved_on, names_gpu
 
 
 def _rewrite_module(root: Any, api: str, inline: bool) -> None:
@@ -134,7 +132,7 @@ def _rewrite(graph: Any, api: str) -> None:
     if not _MENTION.search(str(graph)):
         return
     for node in list(_nodes(graph)):
-        name = _card_named_by(node)
+        name = _gpu_named_by(node)
         if name is None:
             continue
         # A portable model keeps its GPU code in a branch, which strict mode has no reason to refuse.
@@ -155,7 +153,7 @@ def _nodes(block: Any) -> Iterator[Any]:
             yield from _nodes(inner)
 
 
-def _card_named_by(node: Any) -> str | None:
+def _gpu_named_by(node: Any) -> str | None:
     if node.kind() == "aten::cuda":
         return "cuda"
     if node.kind() == "aten::device":

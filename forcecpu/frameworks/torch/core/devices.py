@@ -1,4 +1,4 @@
-"""The many spellings of a device, and the device objects that remember which side they stand for."""
+"""The many spellings of a device, and the device objects that remember which placement they stand for."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ equal, text_of = Device.__eq__, Device.__str__
 _construct = type.__call__.__get__(Device)
 
 
-class Card:
-    """One of the cards that the program has named."""
+class VirtualGpu:
+    """One of the GPUs that the program has named."""
 
     __slots__ = ("index",)
 
@@ -30,33 +30,33 @@ class Card:
         self.index = index
 
 
-Side = Union[Card, bool, None]
-"""Where a tensor would be: on that card, on some card (True), on the host (False), or not known (None)."""
+Placement = Union[VirtualGpu, bool, None]
+"""Where a tensor would be: on that GPU, on some GPU (True), on the host (False), or not known (None)."""
 
 # A stand-in is equal to CPU or to "cpu", and differs only in identity. Tensors hand them out, so that
 # `y.to(x.device)` and `y.to(x.device.type)` can be told from `y.to("cpu")`.
-device_for: dict[Side, Any] = {False: CPU}
-text_for: dict[Side, str] = {False: "cpu"}
-_sides: dict[int, Side] = {}
+device_for: dict[Placement, Any] = {False: CPU}
+text_for: dict[Placement, str] = {False: "cpu"}
+_placements: dict[int, Placement] = {}
 
 
-def _add_stand_ins(side: Side) -> Any:
-    device_for[side], text_for[side] = _construct("cpu"), "".join(("c", "pu"))
-    _sides[id(device_for[side])] = _sides[id(text_for[side])] = side
-    return device_for[side]
+def _add_stand_ins(where: Placement) -> Any:
+    device_for[where], text_for[where] = _construct("cpu"), "".join(("c", "pu"))
+    _placements[id(device_for[where])] = _placements[id(text_for[where])] = where
+    return device_for[where]
 
 
-CARD = _add_stand_ins(True)
+ANY_GPU = _add_stand_ins(True)
 UNKNOWN = _add_stand_ins(None)
 
 
-class _Cards(dict[int, Card]):
-    def __missing__(self, index: int) -> Card:
-        _add_stand_ins(card := Card(index))
-        return self.setdefault(index, card)
+class _Gpus(dict[int, VirtualGpu]):
+    def __missing__(self, index: int) -> VirtualGpu:
+        _add_stand_ins(gpu := VirtualGpu(index))
+        return self.setdefault(index, gpu)
 
 
-cards = _Cards()
+gpus = _Gpus()
 
 
 class _Selected(threading.local):
@@ -64,32 +64,32 @@ class _Selected(threading.local):
 
 
 selected = _Selected()
-"""The card that this thread has chosen with `set_device`."""
+"""The GPU that this thread has chosen with `set_device`."""
 
 
-def side_of(device: Any) -> Side:
-    """The side that a stand-in stands for. False for anything else."""
-    return _sides.get(id(device), False)
+def placement_of(device: Any) -> Placement:
+    """The placement that a stand-in stands for. False for anything else."""
+    return _placements.get(id(device), False)
 
 
-def differ(first: Side, second: Side) -> bool:
-    """Whether two sides are known not to be the same."""
+def differ(first: Placement, second: Placement) -> bool:
+    """Whether two placements are known not to be the same."""
     if first is None or second is None or first is second:
         return False
     return first is False or second is False or (first is not True and second is not True)
 
 
-def card_named(name: str) -> Card:
-    """The card for a result of `gpu_name`."""
+def gpu_named(name: str) -> VirtualGpu:
+    """The GPU for a result of `gpu_name`."""
     index = _index_in(name)
-    return cards[selected.index if index is None else index]
+    return gpus[selected.index if index is None else index]
 
 
-def index_for(side: Side) -> int:
-    """The number of the card, or the likeliest one where that is not known."""
-    if isinstance(side, Card):
-        return side.index
-    return next(iter(cards)) if len(cards) == 1 else selected.index
+def index_for(where: Placement) -> int:
+    """The number of the GPU, or the likeliest one where that is not known."""
+    if isinstance(where, VirtualGpu):
+        return where.index
+    return next(iter(gpus)) if len(gpus) == 1 else selected.index
 
 
 def gpu_name(device: Any) -> str | None:
@@ -107,21 +107,21 @@ def gpu_name(device: Any) -> str | None:
 
 
 def name_for(device_type: str, device: Any) -> str | None:
-    """The card that `.cuda(device)` or the like asks for. None if torch would refuse the argument."""
+    """The GPU that `.cuda(device)` or the like asks for. None if torch would refuse the argument."""
     if type(device) is int:
         return f"{device_type}:{device}" if device >= 0 else None
-    if side_of(device) is not False:
+    if placement_of(device) is not False:
         return f"{device_type}:{index_of(device)}"
-    # A CPU device here comes from a tensor that the program believes to be on the card.
+    # A CPU device here comes from a tensor that the program believes to be on the GPU.
     return device_type if device is None or device == CPU else gpu_name(device)
 
 
 def index_of(device: Any) -> int:
-    """The card that a `torch.cuda` function was given. Negative means none."""
+    """The GPU that a `torch.cuda` function was given. Negative means none."""
     if isinstance(device, int):
         return device
-    if (side := side_of(device)) is not False:
-        return index_for(side)
+    if (where := placement_of(device)) is not False:
+        return index_for(where)
     if isinstance(device, str) and gpu_name(device) is None:
         Device(device)  # torch's own error for a misspelt name
     index = _index_in(gpu_name(device) or "")
@@ -129,8 +129,8 @@ def index_of(device: Any) -> int:
 
 
 def is_host(device: Any) -> bool:
-    """Whether the program named the CPU itself, rather than passing on the device of a tensor on the card."""
-    if id(device) in _sides:
+    """Whether the program named the CPU itself, rather than passing on the device of a tensor on the GPU."""
+    if id(device) in _placements:
         return False
     if type(device) is Device:
         return equal(device, CPU) or device.type == "cpu"

@@ -1,4 +1,4 @@
-"""Patches that wait until they are needed, so that a program which never asks for the card does not pay for them."""
+"""Patches that wait until they are needed, so that a program which never asks for the GPU does not pay for them."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def install(patches: Patches) -> None:
 
 
 def on_first_use(callback: Callable[[], object]) -> None:
-    """Runs `callback` when the program first asks for the card, or now if it already has."""
+    """Runs `callback` when the program first asks for the GPU, or now if it already has."""
     _waiting.append(callback)
     if in_use:
         _run_waiting()
@@ -44,7 +44,7 @@ def begin() -> None:
 
 
 def request(kind: str, api: str, device: str | None, nbytes: int | None = None) -> bool:
-    """`policy.request`, for the requests after which tensors may be on the card."""
+    """`policy.request`, for the requests after which tensors may be on the GPU."""
     redirected = policy.request(kind, "torch", api, device, nbytes)
     if redirected and not in_use:
         begin()

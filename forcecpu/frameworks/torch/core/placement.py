@@ -1,7 +1,7 @@
-"""Which storages stand for the card's memory, and which are known to be the host's.
+"""Which storages stand for the GPU's memory, and which are known to be the host's.
 
-A mark lives on the storage and names the card where that is known, so views share it. Operators run untouched, so
-their results carry none: the side of such a tensor is None, and an explicit transfer copies it in either direction.
+A mark lives on the storage and names the GPU where that is known, so views share it. Operators run untouched, so
+their results carry none: the placement of such a tensor is None, and an explicit transfer copies it in either direction.
 """
 
 from __future__ import annotations
@@ -14,12 +14,12 @@ import torch
 
 from ....patching.patches import Patches
 from . import first_request
-from .devices import Side
+from .devices import Placement
 
 Tensor = torch.Tensor
 PLAIN = (Tensor, torch.nn.Parameter)
 
-_MARK = "_forcecpu_on_card"
+_MARK = "_forcecpu_on_gpu"
 untyped_storage = getattr(Tensor, "untyped_storage", lambda tensor: tensor.storage().untyped())
 # Memory that torch cannot resize belongs to NumPy, a buffer or a file. Before 2.2 it cannot be asked.
 CAN_TELL_OWN = hasattr(torch.UntypedStorage, "resizable")
@@ -34,12 +34,12 @@ clone = Tensor.__mro__[1].clone
 class Block:
     """A mark that also counts its storage's bytes for as long as the storage lives."""
 
-    __slots__ = ("card", "nbytes")
+    __slots__ = ("gpu", "nbytes")
     counting = False
     current = peak = 0
 
-    def __init__(self, card: Side, nbytes: int) -> None:
-        self.card, self.nbytes = card, nbytes
+    def __init__(self, gpu: Placement, nbytes: int) -> None:
+        self.gpu, self.nbytes = gpu, nbytes
         Block.current += nbytes
         Block.peak = max(Block.peak, Block.current)
 
@@ -61,31 +61,31 @@ def storage_of(tensor: Any) -> Any:
         return None
 
 
-def storage_side(storage: Any) -> Side:
-    side = getattr(storage, _MARK, None)
-    if side is None:
+def of_storage(storage: Any) -> Placement:
+    where = getattr(storage, _MARK, None)
+    if where is None:
         return None if storage is None or is_own(storage) else False
-    return side.card if type(side) is Block else side
+    return where.gpu if type(where) is Block else where
 
 
-def mark_storage(storage: Any, on_card: Side) -> None:
+def mark_storage(storage: Any, where: Placement) -> None:
     if storage is not None:
-        storage._forcecpu_on_card = _block(storage, on_card) if on_card and Block.counting else on_card
+        storage._forcecpu_on_gpu = _block(storage, where) if where and Block.counting else where
 
 
 def mark_unknown(storage: Any) -> None:
     """For memory that is not torch's own, and would be taken for the host's."""
     if getattr(storage, _MARK, None) is None:
-        storage._forcecpu_on_card = _NOT_KNOWN
+        storage._forcecpu_on_gpu = _NOT_KNOWN
 
 
-def side(tensor: Any) -> Side:
-    return storage_side(storage_of(tensor))
+def of(tensor: Any) -> Placement:
+    return of_storage(storage_of(tensor))
 
 
-def mark(tensor: Any, on_card: Side) -> Any:
-    if on_card is not None:
-        mark_storage(storage_of(tensor), on_card)
+def mark(tensor: Any, where: Placement) -> Any:
+    if where is not None:
+        mark_storage(storage_of(tensor), where)
     return tensor
 
 
@@ -114,17 +114,17 @@ def _mark_existing_as_host() -> None:
     global _was_in_use
     _was_in_use = True
     for storage in _live_storages():
-        if storage_side(storage) is None:
+        if of_storage(storage) is None:
             mark_storage(storage, False)
 
 
-def count_card_memory() -> None:
+def count_gpu_memory() -> None:
     """Starts keeping `Block.current`, which would slow every upload if it ran from the start."""
     if not Block.counting:
         Block.counting = True
         for storage in _live_storages():
-            if (card := getattr(storage, _MARK, None)) and type(card) is not Block:
-                mark_storage(storage, card)
+            if (gpu := getattr(storage, _MARK, None)) and type(gpu) is not Block:
+                mark_storage(storage, gpu)
 
 
 def tensor_classes() -> set[type]:
@@ -137,8 +137,8 @@ def tensor_classes() -> set[type]:
 
 def install(patches: Patches) -> None:
     keep_on_storages(patches, _MARK)
-    # A change of settings applies the patches anew, while the program may hold tensors on the card.
-    if _was_in_use and any(map(storage_side, _live_storages())):
+    # A change of settings applies the patches anew, while the program may hold tensors on the GPU.
+    if _was_in_use and any(map(of_storage, _live_storages())):
         first_request.begin()
     else:
         first_request.on_first_use(_mark_existing_as_host)
@@ -158,9 +158,9 @@ def keep_on_storages(patches: Patches, name: str) -> None:
         storage_table.keep_attribute(patches, type(storage_of(probe)), name)
 
 
-def _block(storage: Any, card: Side) -> Block | Side:
+def _block(storage: Any, gpu: Placement) -> Block | Placement:
     nbytes = storage.nbytes()
-    return Block(card, nbytes) if type(nbytes) is int else card
+    return Block(gpu, nbytes) if type(nbytes) is int else gpu
 
 
 def _live_storages() -> Iterator[Any]:

@@ -26,7 +26,7 @@ def device_type(module: Any) -> str:
 
 
 def requests(patches: Patches, module: Any, **stand_ins: StandIn) -> None:
-    """For calls that need a card, and that strict mode therefore stops."""
+    """For calls that need a GPU, and that strict mode therefore stops."""
 
     def report(api: str, args: Any, kwargs: Any) -> None:
         named = devices.gpu_name(args[0] if args else kwargs.get("device"))
@@ -45,12 +45,12 @@ def chores(patches: Patches, module: Any, **stand_ins: StandIn) -> None:
     _serve(patches, module, stand_ins, lambda *_: None)
 
 
-def refusals(patches: Patches, module: Any, way_out: str, *names: str) -> None:
+def refusals(patches: Patches, module: Any, hint: str, *names: str) -> None:
     """For what has no CPU equivalent."""
 
     def refusing(api: str) -> StandIn:
         def refuse(*args: Any, **kwargs: Any) -> None:
-            raise errors.unsupported(api, way_out)
+            raise errors.unsupported(api, hint)
 
         return refuse
 
@@ -73,9 +73,9 @@ def replace_class(patches: Patches, module: Any, stand_in: type, name: str | Non
         patches.wrap(original, "__new__" if "__new__" in vars(original) else "__init__", report)
 
 
-def refuse_class(patches: Patches, module: Any, name: str, way_out: str) -> None:
+def refuse_class(patches: Patches, module: Any, name: str, hint: str) -> None:
     def refuse(*args: Any, **kwargs: Any) -> None:
-        raise errors.unsupported(f"{module.__name__}.{name}", way_out)
+        raise errors.unsupported(f"{module.__name__}.{name}", hint)
 
     if policy.redirecting and hasattr(module, name):
         patches.set(module, name, type(name, (), {"__new__": refuse, "create": staticmethod(refuse)}))

@@ -1,4 +1,4 @@
-"""`DataParallel`, which runs as it would on one card, and the primitives that its subclasses call."""
+"""`DataParallel`, which runs as it would on one GPU, and the primitives that its subclasses call."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from ..tensors import transfers
 DataParallel = torch.nn.DataParallel
 _API = "torch.nn.DataParallel"
 
-# Built before the program asked for the card, and so far left as torch makes them without one.
+# Built before the program asked for the GPU, and so far left as torch makes them without one.
 _undecided: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
@@ -53,15 +53,15 @@ def install(patches: Patches) -> None:
 def _install_engine(patches: Patches) -> None:
     patches.wrap(DataParallel, "forward", _forward)
     for wrapper in list(_undecided):
-        _assign_cards(wrapper, [devices.selected.index], None)
+        _assign_gpus(wrapper, [devices.selected.index], None)
     _undecided.clear()
 
 
 def _init(wrapped: Any, self: Any, args: Any, kwargs: Any) -> None:
     given = {**dict(zip(("module", "device_ids", "output_device", "dim"), args)), **kwargs}
-    cards = given.get("device_ids")
-    if cards:
-        first_request.request("device", _API, ",".join(f"cuda:{devices.index_of(card)}" for card in cards))
+    gpus = given.get("device_ids")
+    if gpus:
+        first_request.request("device", _API, ",".join(f"cuda:{devices.index_of(gpu)}" for gpu in gpus))
     else:
         policy.request("default", "torch", _API, "cuda")
     wrapped(*args, **kwargs)
@@ -69,19 +69,19 @@ def _init(wrapped: Any, self: Any, args: Any, kwargs: Any) -> None:
         return
     self.dim = given.get("dim", 0)
     if first_request.in_use:
-        _assign_cards(self, cards or [devices.selected.index], given.get("output_device"))
+        _assign_gpus(self, gpus or [devices.selected.index], given.get("output_device"))
     else:
         _undecided.add(self)
 
 
-def _assign_cards(wrapper: Any, cards: Any, output: Any) -> None:
-    wrapper.device_ids = [devices.index_of(card) for card in cards]
+def _assign_gpus(wrapper: Any, gpus: Any, output: Any) -> None:
+    wrapper.device_ids = [devices.index_of(gpu) for gpu in gpus]
     wrapper.output_device = wrapper.device_ids[0] if output is None else devices.index_of(output)
-    wrapper.src_device_obj = devices.CARD
+    wrapper.src_device_obj = devices.ANY_GPU
 
 
 def _forward(wrapped: Any, self: Any, args: Any, kwargs: Any) -> Any:
-    # A subclass that scatters in its own way, such as one sample list per card, gets the real procedure.
+    # A subclass that scatters in its own way, such as one sample list per GPU, gets the real procedure.
     if type(self).scatter != DataParallel.scatter:
         return wrapped(*args, **kwargs)
     return _data_parallel(self.module, args, module_kwargs=kwargs)
@@ -121,7 +121,7 @@ def _deliver(parts: Any, out: Any) -> tuple[Any, ...]:
 
 
 def _broadcast_coalesced(tensors: Any, devices: Any, buffer_size: int = 0) -> list[list[Any]]:
-    # The first card holds the originals, which is how the first replica's running statistics survive.
+    # The first GPU holds the originals, which is how the first replica's running statistics survive.
     return [list(tensors), *(list(_deliver(tensors, None)) for _ in devices[1:])]
 
 

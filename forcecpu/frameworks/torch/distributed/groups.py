@@ -32,12 +32,12 @@ def install(patches: Patches) -> None:
     patches.on_import(
         "torch.distributed.fsdp", lambda module: patches.wrap(module.FullyShardedDataParallel, "__init__", _fsdp_init)
     )
-    first_request.on_first_use(lambda: _install_for_card_tensors(patches))
+    first_request.on_first_use(lambda: _install_for_gpu_tensors(patches))
 
 
-def _install_for_card_tensors(patches: Patches) -> None:
+def _install_for_gpu_tensors(patches: Patches) -> None:
     ddp = torch.nn.parallel.DistributedDataParallel
-    # This only checks that the layers are on a card, and counts them for torch's own telemetry.
+    # This only checks that the layers are on a GPU, and counts them for torch's own telemetry.
     patches.wrap(ddp, "_passing_sync_batchnorm_handle", lambda *_: None, optional=True)
     patches.wrap(torch.nn.parallel.distributed, "_to_kwargs", _ddp_inputs, optional=True, rebind=False)
     sync_batch_norm.install(patches)
@@ -51,9 +51,9 @@ def _bind(function: Any, args: Any, kwargs: Any) -> dict[str, Any]:
 def _on_gloo(api: str) -> Any:
     def create(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
         given = _bind(wrapped, args, kwargs)
-        backend, card = given.get("backend"), devices.gpu_name(given.get("device_id"))
-        if card or _GPU_BACKEND.search(str(backend)):
-            redirected = first_request.request("device", api, card or str(backend))
+        backend, gpu = given.get("backend"), devices.gpu_name(given.get("device_id"))
+        if gpu or _GPU_BACKEND.search(str(backend)):
+            redirected = first_request.request("device", api, gpu or str(backend))
         else:
             # Left to itself a GPU build chooses nccl, and then has no back end for CPU tensors.
             redirected = policy.redirecting and backend is None and api.endswith("init_process_group")
@@ -73,14 +73,14 @@ def _barrier(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
 
 def _ddp_init(wrapped: Any, self: Any, args: Any, kwargs: Any) -> None:
     given = _bind(wrapped, args, kwargs)
-    cards, output = given.get("device_ids"), given.get("output_device")
-    named = [devices.index_of(card) for card in (cards or [output]) if card is not None]
+    gpus, output = given.get("device_ids"), given.get("output_device")
+    named = [devices.index_of(gpu) for gpu in (gpus or [output]) if gpu is not None]
     api = "torch.nn.parallel.DistributedDataParallel"
     if len(named) != 1 or not first_request.request("device", api, f"cuda:{named[0]}"):
         wrapped(*args, **kwargs)
         return
     wrapped(**{**given, "device_ids": None, "output_device": None})
-    if cards:
+    if gpus:
         self.device_ids = named
         self.output_device = named[0] if output is None else devices.index_of(output)
 
@@ -107,7 +107,7 @@ def _patch_mesh(patches: Patches, module: Any) -> None:
 
 
 def _local_world_size(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-    """`torchrun --nproc-per-node gpu` starts a process for each card, and there is one."""
+    """`torchrun --nproc-per-node gpu` starts a process for each GPU, and there is one."""
     if args and args[0] in ("gpu", "xpu") and policy.request("default", "torch", "torchrun", args[0]):
         return 1
     return wrapped(*args, **kwargs)

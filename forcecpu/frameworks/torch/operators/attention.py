@@ -18,7 +18,7 @@ _FUSED = ("flash", "mem_efficient", "cudnn")
 
 
 def install(patches: Patches) -> None:
-    # On a CUDA build some of these read the card's properties before they look at the tensors.
+    # On a CUDA build some of these read the GPU's properties before they look at the tensors.
     for name in ("can_use_flash_attention", "can_use_efficient_attention", "can_use_cudnn_attention"):
         patches.wrap(torch.backends.cuda, name, _question(f"torch.backends.cuda.{name}"), optional=True)
     patches.on_import(

@@ -36,7 +36,7 @@ _TWINS: dict[str, Callable[..., Any]] = {
     "cudnn_grid_sampler": lambda x, grid: functional.grid_sample(x, grid, align_corners=True),
     "cudnn_affine_grid_generator": lambda theta, *size: functional.affine_grid(theta, size, align_corners=True),
 }
-_WAYS_OUT = {
+_HINTS = {
     "cudnn_batch_norm": "torch.nn.functional.batch_norm",
     "_cudnn_rnn": "torch.nn.LSTM, GRU or RNN",
     "_cudnn_ctc_loss": "torch.nn.functional.ctc_loss",
@@ -52,7 +52,7 @@ _WAYS_OUT = {
 
 def install(patches: Patches) -> None:
     def serve() -> None:
-        for name in (*_TWINS, *_WAYS_OUT):
+        for name in (*_TWINS, *_HINTS):
             patches.wrap(torch, name, _serving(name), optional=True)
 
     first_request.on_first_use(serve)
@@ -63,7 +63,7 @@ def _serving(name: str) -> Any:
         if not policy.request("kernel", "torch", f"torch.{name}", "cuda"):
             return wrapped(*args, **kwargs)
         if name not in _TWINS:
-            raise errors.unsupported(f"torch.{name}", f"It exists only for GPUs; use {_WAYS_OUT[name]} instead.")
+            raise errors.unsupported(f"torch.{name}", f"It exists only for GPUs; use {_HINTS[name]} instead.")
         parameters = getattr(torch.ops.aten, name).default._schema.arguments[len(args) :]
         return _TWINS[name](*args, *(kwargs.get(parameter.name, kwargs.get("input")) for parameter in parameters))
 

@@ -1,7 +1,7 @@
 """Carries out an accelerator's autocast with the CPU's.
 
 Inside such a region torch's flags for both are set: the CPU's does the casting, and CUDA's answers the program's
-questions. Until the program puts something on the card the region has no effect,
+questions. Until the program puts something on the GPU the region has no effect,
 as on any machine without one.
 """
 
@@ -18,7 +18,7 @@ from ....accounting import policy
 from ....introspection import frames
 from ....patching.patches import Patches
 from ..core import first_request
-from ..core.devices import gpu_name, side_of
+from ..core.devices import gpu_name, placement_of
 from . import autocast_flags, installer
 from .autocast_flags import Flags
 
@@ -59,11 +59,11 @@ def _begin(patches: Patches) -> None:
 def _init(wrapped: Any, context: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     given = {**dict(zip(("device_type", "dtype", "enabled", "cache_enabled"), args)), **kwargs}
     device = given.get("device_type")
-    if side_of(device) is not False:
+    if placement_of(device) is not False:
         device = "cuda"
     if not (policy.redirecting and isinstance(device, str) and gpu_name(device)):
         return wrapped(*args, **kwargs)
-    # torch would look for the card, and switch the region off for good.
+    # torch would look for the GPU, and switch the region off for good.
     wrapped(**{**given, "device_type": "cpu", "dtype": torch.bfloat16, "enabled": False})
     context.device = device if autocast_flags.is_known(device) else "cuda"
     context.fast_dtype = given.get("dtype") or autocast_flags.current().gpu_dtype

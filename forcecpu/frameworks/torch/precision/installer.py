@@ -63,7 +63,7 @@ def install(patches: Patches) -> None:
 
 
 def notice(dtype: torch.dtype) -> None:
-    """The program has a tensor of `dtype` that would be on the card."""
+    """The program has a tensor of `dtype` that would be on the GPU."""
     installer = _installer
     if installer is not None and dtype in REDUCED and dtype not in installer.served:
         installer.serve(dtype)

@@ -1,6 +1,6 @@
 """Makes an accelerator's GradScaler scale, and skip steps, as it does on a GPU.
 
-Gradients in half underflow without it on any device. Until the program puts something on the card the scaler
+Gradients in half underflow without it on any device. Until the program puts something on the GPU the scaler
 stays disabled, as on any machine without one.
 """
 
@@ -80,7 +80,7 @@ def _scale(wrapped: Any, scaler: Any, args: tuple[Any, ...], kwargs: dict[str, A
 
 
 def _scale_anywhere(scaler: Any, outputs: Any) -> Any:
-    """`scale` for the versions that assert that a loss is on the card."""
+    """`scale` for the versions that assert that a loss is on the GPU."""
     if isinstance(outputs, torch.Tensor):
         if scaler._scale is None:
             scaler._lazy_init_scale_growth_tracker(outputs.device)

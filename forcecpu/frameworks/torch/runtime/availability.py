@@ -54,13 +54,13 @@ def _cudnn_version(wrapped: Any, _: Any, args: Any, kwargs: Any) -> int | None:
         return real
     if first_request.in_use:
         return CUDNN_VERSION
-    return answers.past_guard("torch", "torch.backends.cudnn.version", "cuda", None, CUDNN_VERSION)
+    return answers.pretend_if_required("torch", "torch.backends.cudnn.version", "cuda", None, CUDNN_VERSION)
 
 
 def _version_attribute(name: str) -> str | None:
     if name != "cuda":
         raise AttributeError(f"module 'torch.version' has no attribute {name!r}")
-    return answers.past_guard("torch", "torch.version.cuda", "cuda", None, CUDA_VERSION)
+    return answers.pretend_if_required("torch", "torch.version.cuda", "cuda", None, CUDA_VERSION)
 
 
 def _yes_or_no(patches: Patches, module: Any, name: str, device: str, true_once_in_use: bool = False) -> None:
@@ -103,9 +103,13 @@ def _current_accelerator(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
         return wrapped(*args, **kwargs)
     if asked_by_torch:
         return None
-    # Without `check_available` the question is about the build, which a program that uses the card takes for granted.
+    # Without `check_available` the question is about the build, which a program that uses the GPU takes for granted.
     expected = first_request.in_use and not any((*args, *kwargs.values())) and policy.pretend != "never"
-    if policy.pretend == "always" or expected or answers.past_guard("torch", api, "cuda", None, Device("cuda")):
+    if (
+        policy.pretend == "always"
+        or expected
+        or answers.pretend_if_required("torch", api, "cuda", None, Device("cuda"))
+    ):
         return torch.device("cuda")
     policy.query("torch", api, "cuda")
     return None

@@ -1,4 +1,4 @@
-"""Choosing a card, waiting for it and asking what it is."""
+"""Choosing a GPU, waiting for it and asking what it is."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from ..core.stubs import constant, nothing
 
 @dataclasses.dataclass(frozen=True)
 class DeviceProperties:
-    """The host, with the fields of a card's properties."""
+    """The host, with the fields of a GPU's properties."""
 
     total_memory: int
     multi_processor_count: int
@@ -65,7 +65,7 @@ def install(patches: Patches) -> None:
             utilization=_utilization,
             memory_usage=lambda device=None: round(100 * (1 - host.free_memory() / host.total_memory())),
         )
-        stubs.refusals(patches, module, "There is no card to measure.", "temperature", "power_draw", "clock_rate")
+        stubs.refusals(patches, module, "There is no GPU to measure.", "temperature", "power_draw", "clock_rate")
         stubs.refusals(
             patches,
             module,
@@ -87,10 +87,10 @@ def install(patches: Patches) -> None:
     )
     first_request.on_first_use(lambda: _serve_plan_cache(patches))
     first_request.on_first_use(lambda: _serve_module_of_device(patches))
-    way_out = "It compiles CUDA source; write the function with torch's operators instead."
+    hint = "It compiles CUDA source; write the function with torch's operators instead."
     patches.on_import(
         "torch.cuda.jiterator",
-        lambda module: stubs.refusals(patches, module, way_out, "_create_jit_fn", "_create_multi_output_jit_fn"),
+        lambda module: stubs.refusals(patches, module, hint, "_create_jit_fn", "_create_multi_output_jit_fn"),
     )
 
 
@@ -105,8 +105,8 @@ def _serve_module_of_device(patches: Patches) -> None:
     """`get_device_module(x.device)` and `getattr(torch, x.device.type)` are `torch.cuda` on a GPU."""
 
     def device_module(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-        stands_for_card = devices.side_of(args[0] if args else kwargs.get("device")) is not False
-        return torch.cuda if stands_for_card and not frames.called_by_framework() else wrapped(*args, **kwargs)
+        stands_for_gpu = devices.placement_of(args[0] if args else kwargs.get("device")) is not False
+        return torch.cuda if stands_for_gpu and not frames.called_by_framework() else wrapped(*args, **kwargs)
 
     def borrowed(name: str) -> Any:
         # A library asks with `hasattr`, and has a path for the CPU.
@@ -140,7 +140,7 @@ def _check_error(res: int) -> None:
 
 
 def _exchange(index: int) -> int:
-    """Selects a card and returns the one before it. A negative index selects none."""
+    """Selects a GPU and returns the one before it. A negative index selects none."""
     if index < 0:
         return -1
     previous, selected.index = selected.index, index
@@ -165,12 +165,12 @@ def _supported_dtypes(device: Any = None) -> dict[str, Any]:
 def _utilization(device: Any = None) -> int:
     """The host's load, in per cent."""
     if not hasattr(os, "getloadavg"):
-        raise errors.unsupported("torch.cuda.utilization", "There is no card to measure.")
+        raise errors.unsupported("torch.cuda.utilization", "There is no GPU to measure.")
     return min(100, round(100 * os.getloadavg()[0] / (os.cpu_count() or 1)))
 
 
 def _selects(api: str, module: Any, index: int) -> bool:
-    """Reports the choice of a card. A negative index chooses none, and works without one."""
+    """Reports the choice of a GPU. A negative index chooses none, and works without one."""
     if index < 0 or frames.called_by_framework():
         return policy.redirecting
     return first_request.request("device", api, f"{stubs.device_type(module)}:{index}")

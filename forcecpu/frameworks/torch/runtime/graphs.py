@@ -19,7 +19,7 @@ class _Recorder(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
         self.steps: list[tuple[Any, Any, Any, list[tuple[int, Any]]]] = []
-        # A card runs nothing during capture, so what the operators overwrite is put back afterwards.
+        # A GPU runs nothing during capture, so what the operators overwrite is put back afterwards.
         self.overwritten: list[tuple[Any, Any]] = []
         self.written: set[int] = set()
 
@@ -27,8 +27,8 @@ class _Recorder(TorchDispatchMode):
         kwargs = kwargs or {}
         inputs = {_address(tensor) for tensor in _tensors((args, kwargs))}
         if operator is torch.ops.aten._local_scalar_dense.default and inputs & self.written:
-            way_out = "A graph cannot read a value back while it is captured, on a card either."
-            raise errors.unsupported("Tensor.item() inside a CUDA graph", way_out)
+            hint = "A graph cannot read a value back while it is captured, on a GPU either."
+            raise errors.unsupported("Tensor.item() inside a CUDA graph", hint)
         targets = _written_by(operator, args, kwargs)
         if torch.Tag.inplace_view in operator.tags or (targets and self._stays_on_host(targets, inputs)):
             return operator(*args, **kwargs)
@@ -43,7 +43,7 @@ class _Recorder(TorchDispatchMode):
         return result
 
     def _stays_on_host(self, targets: list[Any], inputs: set[int]) -> bool:
-        return all(placement.side(tensor) is False for tensor in targets) and not inputs & self.written
+        return all(placement.of(tensor) is False for tensor in targets) and not inputs & self.written
 
 
 class CUDAGraph:

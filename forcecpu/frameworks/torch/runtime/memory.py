@@ -1,4 +1,4 @@
-"""Memory statistics. "Allocated" is what was put on the card and is still alive; the card's size is the host's."""
+"""Memory statistics. "Allocated" is what was put on the GPU and is still alive; the GPU's size is the host's."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _fraction = 1.0
 
 
 class MemPool:
-    """A pool only decides where the card's allocator puts things."""
+    """A pool only decides where the GPU's allocator puts things."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         first_request.request("device", "torch.cuda.MemPool", "cuda")
@@ -72,7 +72,7 @@ def install(patches: Patches) -> None:
         stubs.refusals(
             patches,
             module,
-            "It works with raw pointers to the card; allocate with torch.empty instead.",
+            "It works with raw pointers to the GPU; allocate with torch.empty instead.",
             *("caching_allocator_alloc", "caching_allocator_delete", "change_current_allocator"),
         )
         stubs.replace_class(patches, module, MemPool)
@@ -82,12 +82,12 @@ def install(patches: Patches) -> None:
 
 
 def _current(device: Any = None) -> int:
-    placement.count_card_memory()
+    placement.count_gpu_memory()
     return Block.current
 
 
 def _peak(device: Any = None) -> int:
-    placement.count_card_memory()
+    placement.count_gpu_memory()
     return Block.peak
 
 

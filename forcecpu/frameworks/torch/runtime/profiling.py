@@ -1,4 +1,4 @@
-"""Profilers and NVTX ranges. What would have run on the card shows up as CPU time."""
+"""Profilers and NVTX ranges. What would have run on the GPU shows up as CPU time."""
 
 from __future__ import annotations
 
@@ -36,9 +36,9 @@ def _supported_activities(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
 
 def _profile_init(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     activities = list(kwargs.get("activities") or ())
-    traces_card = kwargs.get("use_cuda") or any(activity != _CPU for activity in activities)
-    # torch itself goes on without the card here, so this is no explicit request.
-    if traces_card and policy.request("default", "torch", "torch.profiler.profile", "cuda"):
+    traces_gpu = kwargs.get("use_cuda") or any(activity != _CPU for activity in activities)
+    # torch itself goes on without the GPU here, so this is no explicit request.
+    if traces_gpu and policy.request("default", "torch", "torch.profiler.profile", "cuda"):
         activities = [_CPU]
         kwargs.pop("use_cuda", None)
     return wrapped(*args, **({**kwargs, "activities": activities} if activities else kwargs))

@@ -37,7 +37,7 @@ class _Created:
 
 class Stream(_Created, *_bases("Stream")):  # type: ignore[misc]
     _ids = itertools.count()
-    device = devices.CARD
+    device = devices.ANY_GPU
     priority = cuda_stream = stream_id = device_index = 0
 
     def __init__(self, device: Any = None, priority: int = 0, **kwargs: Any) -> None:
@@ -88,7 +88,7 @@ class Stream(_Created, *_bases("Stream")):  # type: ignore[misc]
 
 
 class Event(_Created, *_bases("Event")):  # type: ignore[misc]
-    device = devices.CARD
+    device = devices.ANY_GPU
     cuda_event = 0
 
     def __init__(self, enable_timing: bool = False, *args: Any, **kwargs: Any) -> None:
@@ -138,7 +138,7 @@ _current = _Current()
 
 
 def install(patches: Patches) -> None:
-    way_out = "It wraps a pointer from CUDA code; use torch.cuda.Stream() instead."
+    hint = "It wraps a pointer from CUDA code; use torch.cuda.Stream() instead."
     for module in stubs.device_modules():
         stubs.requests(
             patches,
@@ -147,12 +147,12 @@ def install(patches: Patches) -> None:
             default_stream=stubs.constant(_DEFAULT),
         )
         stubs.chores(patches, module, stream=StreamContext, set_stream=_set_stream)
-        stubs.refusals(patches, module, way_out, "get_stream_from_external")
+        stubs.refusals(patches, module, hint, "get_stream_from_external")
         for stand_in in (Stream, Event):
             stubs.replace_class(patches, module, stand_in)
     if policy.redirecting:
         patches.set(torch.cuda, "StreamContext", StreamContext)
-        stubs.refuse_class(patches, torch.cuda, "ExternalStream", way_out)
+        stubs.refuse_class(patches, torch.cuda, "ExternalStream", hint)
         first_request.on_first_use(lambda: overrides.patch_method(patches, "record_stream", _wrap_record_stream))
         if hasattr(torch, "accelerator"):
             c_types.patch_call(patches, torch.Stream, _generic(Stream))

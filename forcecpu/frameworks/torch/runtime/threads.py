@@ -1,4 +1,4 @@
-"""Keeps work that was meant for the card within the container's CPU quota, which torch does not look at."""
+"""Keeps work that was meant for the GPU within the container's CPU quota, which torch does not look at."""
 
 from __future__ import annotations
 

@@ -27,52 +27,52 @@ def install(patches: Patches) -> None:
     patches.wrap(storage, "to", _to, optional=True)
     patches.set(storage, "__new__", staticmethod(_new))
 
-    def keep_sides() -> None:
+    def keep_placement() -> None:
         patches.wrap(storage, "cpu", _cpu)
         patches.wrap(storage, "clone", _clone)
         patches.wrap(torch.serialization, "_get_restore_location", _restorer, optional=True)
 
-    first_request.on_first_use(keep_sides)
+    first_request.on_first_use(keep_placement)
 
 
 def _restore(storage: Any, location: Any) -> Any:
-    """The storage has just been read from the file, so it can stand for the card's copy itself."""
+    """The storage has just been read from the file, so it can stand for the GPU's copy itself."""
     name = devices.gpu_name(location)
     if name is None or not first_request.request("allocation", "torch.load", name, storage.nbytes()):
         return None
-    placement.mark_storage(storage, devices.card_named(name))
+    placement.mark_storage(storage, devices.gpu_named(name))
     return storage
 
 
 def _restorer(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-    """A tensor on the card is saved as the CPU's, so that the file opens anywhere. Its side is lost in that."""
+    """A tensor on the GPU is saved as the CPU's, so that the file opens anywhere. Its placement is lost in that."""
     restore, location = wrapped(*args, **kwargs), args[0]
-    side = None if location is None or isinstance(location, dict) else devices.side_of(location)
-    if side is False and not devices.is_host(location):
+    where = None if location is None or isinstance(location, dict) else devices.placement_of(location)
+    if where is False and not devices.is_host(location):
         return restore
 
-    def restore_with_side(storage: Any, tag: Any) -> Any:
+    def restore_with_placement(storage: Any, tag: Any) -> Any:
         result = restore(storage, tag)
-        if side is None:
+        if where is None:
             placement.mark_unknown(result)
         else:
-            placement.mark_storage(result, side)
+            placement.mark_storage(result, where)
         return result
 
-    return restore_with_side
+    return restore_with_placement
 
 
-def _copy(storage: Any, on_card: devices.Side) -> Any:
+def _copy(storage: Any, where: devices.Placement) -> Any:
     result = torch.UntypedStorage(storage.nbytes()).copy_(storage)
-    placement.mark_storage(result, on_card)
+    placement.mark_storage(result, where)
     return result
 
 
 def _upload(storage: Any, api: str, name: str) -> Any:
-    card, origin = devices.card_named(name), first_request.in_use and placement.storage_side(storage)
-    if origin and not devices.differ(origin, card):
+    gpu, origin = devices.gpu_named(name), first_request.in_use and placement.of_storage(storage)
+    if origin and not devices.differ(origin, gpu):
         return storage
-    return _copy(storage, card) if first_request.request("allocation", api, name, storage.nbytes()) else None
+    return _copy(storage, gpu) if first_request.request("allocation", api, name, storage.nbytes()) else None
 
 
 def _uploader(device_type: str) -> Any:
@@ -91,22 +91,22 @@ def _to(wrapped: Any, storage: Any, args: Any, kwargs: Any) -> Any:
     # In audit mode torch.load comes here with a storage that `_restore` has counted.
     if name is not None and policy.redirecting:
         return _upload(storage, "torch.UntypedStorage.to", name)
-    if first_request.in_use and devices.is_host(device) and placement.storage_side(storage):
+    if first_request.in_use and devices.is_host(device) and placement.of_storage(storage):
         return _copy(storage, False)
     with policy.already_counted():
         return wrapped(*args, **kwargs)
 
 
 def _cpu(wrapped: Any, storage: Any, args: Any, kwargs: Any) -> Any:
-    return _copy(storage, False) if placement.storage_side(storage) else wrapped(*args, **kwargs)
+    return _copy(storage, False) if placement.of_storage(storage) else wrapped(*args, **kwargs)
 
 
 def _clone(wrapped: Any, storage: Any, args: Any, kwargs: Any) -> Any:
-    """`copy.deepcopy` of a model leaves the copy on the same side."""
+    """`copy.deepcopy` of a model leaves the copy on the same placement."""
     result = wrapped(*args, **kwargs)
-    side = placement.storage_side(storage)
-    if side is not None:
-        placement.mark_storage(result, side)
+    where = placement.of_storage(storage)
+    if where is not None:
+        placement.mark_storage(result, where)
     return result
 
 
@@ -119,5 +119,5 @@ def _new(cls: Any, *args: Any, **kwargs: Any) -> Any:
     if not first_request.request("allocation", "torch.UntypedStorage", name, nbytes):
         return create(cls, *args, **kwargs)
     result = create(cls, *args, **{**kwargs, "device": devices.CPU})
-    placement.mark_storage(result, devices.card_named(name))
+    placement.mark_storage(result, devices.gpu_named(name))
     return result

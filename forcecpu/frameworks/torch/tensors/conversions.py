@@ -1,4 +1,4 @@
-"""Copies, changes of dtype and exports of one tensor, which leave its side known."""
+"""Copies, changes of dtype and exports of one tensor, which leave its placement known."""
 
 from __future__ import annotations
 
@@ -20,9 +20,9 @@ _REDUCING = {"half": torch.float16, "bfloat16": torch.bfloat16, "chalf": torch.c
 
 
 def install(patches: Patches) -> None:
-    def keep_sides() -> None:
+    def keep_placement() -> None:
         for name in (*_METHODS, *_REDUCING):
-            overrides.patch_method(patches, name, functools.partial(_keeping_side, _REDUCING.get(name)))
+            overrides.patch_method(patches, name, functools.partial(_keeping_placement, _REDUCING.get(name)))
         overrides.patch_method(patches, "numpy", _wrap_numpy)
         patches.wrap(torch.utils.dlpack, "from_dlpack", _from_dlpack)
         patches.on_import("torch._subclasses.fake_tensor", show_real_clone)
@@ -31,16 +31,16 @@ def install(patches: Patches) -> None:
         if hasattr(module, "FakeCopyMode"):
             patches.wrap(module.FakeCopyMode, "__torch_function__", _with_real_clone)
 
-    first_request.on_first_use(keep_sides)
+    first_request.on_first_use(keep_placement)
 
 
-def _keeping_side(reduced: torch.dtype | None, original: Method) -> Method:
+def _keeping_placement(reduced: torch.dtype | None, original: Method) -> Method:
     def convert(self: Any, *args: Any, **kwargs: Any) -> Any:
         if reduced is not None:
             precision.notice(reduced)
         result = original(self, *args, **kwargs)
         if result is not self and type(self) in placement.PLAIN:
-            placement.mark(result, placement.side(self))
+            placement.mark(result, placement.of(self))
         return result
 
     return convert
@@ -54,7 +54,7 @@ def _with_real_clone(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
 def _wrap_numpy(original: Method) -> Method:
     def numpy(self: Any, *args: Any, **kwargs: Any) -> Any:
         # `force` downloads. Without it a GPU refuses, so this is a CPU branch, which may write through the array.
-        if kwargs.get("force") and first_request.in_use and placement.side(self) is not False:
+        if kwargs.get("force") and first_request.in_use and placement.of(self) is not False:
             self = self.detach().cpu()
         return original(self, *args, **kwargs)
 
@@ -65,4 +65,4 @@ def _from_dlpack(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     source = args[0] if args else kwargs.get("ext_tensor")
     if not isinstance(source, placement.Tensor) or kwargs.get("device") is not None:
         return wrapped(*args, **kwargs)
-    return placement.mark(wrapped(*args, **kwargs), placement.side(source))
+    return placement.mark(wrapped(*args, **kwargs), placement.of(source))

@@ -32,7 +32,7 @@ def install(patches: Patches) -> None:
 
 
 def gpu_name(api: str, from_tensor: bool) -> str | None:
-    """The card on which the factory `api` would build when it is given no device."""
+    """The GPU on which the factory `api` would build when it is given no device."""
     if never_set:
         return None
     for position in reversed(range(_mode_count())):
@@ -46,7 +46,7 @@ def gpu_name(api: str, from_tensor: bool) -> str | None:
 def _context_init(wrapped: Any, context: Any, args: Any, kwargs: Any) -> None:
     global never_set
     device = args[0] if args else kwargs.get("device")
-    name = devices.gpu_name(device) or (devices.name_for("cuda", device) if devices.side_of(device) else None)
+    name = devices.gpu_name(device) or (devices.name_for("cuda", device) if devices.placement_of(device) else None)
     if name is not None:
         never_set = False
         if first_request.request("device", "torch.set_default_device", name):
@@ -75,7 +75,7 @@ def _tensor_init(tensor: Any, *args: Any, **kwargs: Any) -> None:
     """`torch.Tensor(2, 3)` builds with the default type."""
     if _by_tensor_type and type(tensor) is torch.Tensor and all(isinstance(each, (int, list, tuple)) for each in args):
         if not kwargs and first_request.request("allocation", "torch.Tensor", "cuda", placement.size_of(tensor)):
-            transfers.place(tensor, devices.card_named("cuda"))
+            transfers.place(tensor, devices.gpu_named("cuda"))
 
 
 def _reset() -> None:

@@ -1,4 +1,4 @@
-"""`torch.device` itself: a stand-in keeps its side when it is copied, spelled out, compared or taken apart."""
+"""`torch.device` itself: a stand-in keeps its placement when it is copied, spelled out, compared or taken apart."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ....patching import c_types
 from ....patching.patches import Patches
 from ....queries import answers
 from ..core import devices, first_request
-from ..core.devices import CPU, Device, Side, side_of
+from ..core.devices import CPU, Device, Placement, placement_of
 from . import source_scan
 from .device_properties import asked_by_program
 
@@ -31,10 +31,10 @@ def install(patches: Patches) -> None:
 
 
 def _construct(construct: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    if args and (side := side_of(args[0])) is not False:
+    if args and (where := placement_of(args[0])) is not False:
         construct(*args, **kwargs)
         index = args[1] if len(args) > 1 else kwargs.get("index")
-        return devices.device_for[side if index is None else devices.cards[index]]
+        return devices.device_for[where if index is None else devices.gpus[index]]
     if len(args) == 1 and not kwargs and type(args[0]) not in (str, Device) and (name := devices.gpu_name(args[0])):
         # A CPU build has no accelerator for an integer to mean.
         return construct(name)
@@ -43,30 +43,30 @@ def _construct(construct: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
 def _index(read: Getter) -> Getter:
     def index(device: Any) -> Any:
-        side = side_of(device)
-        return devices.index_for(side) if side is not False and asked_by_program() else read(device)
+        where = placement_of(device)
+        return devices.index_for(where) if where is not False and asked_by_program() else read(device)
 
     return index
 
 
 def _type(read: Getter) -> Getter:
     def device_type(device: Any) -> Any:
-        side = side_of(device)
-        if side is False or not asked_by_program():
+        where = placement_of(device)
+        if where is False or not asked_by_program():
             return read(device)
-        answer = answers.about_card_tensor("torch", "torch.device.type", "cuda", "cpu", "cuda", _getframe(1))
-        return devices.text_for[side] if answer == "cpu" else answer
+        answer = answers.answer_for_gpu_tensor("torch", "torch.device.type", "cuda", "cpu", "cuda", _getframe(1))
+        return devices.text_for[where] if answer == "cpu" else answer
 
     return device_type
 
 
 def _text(device: Any) -> str:
-    side = side_of(device)
-    if side is False or not asked_by_program():
+    where = placement_of(device)
+    if where is False or not asked_by_program():
         return devices.text_of(device)
-    name = f"cuda:{devices.index_for(side)}"
-    answer = answers.about_card_tensor("torch", "str(torch.device)", "cuda", "cpu", name, _getframe(1))
-    return devices.text_for[side] if answer == "cpu" else answer
+    name = f"cuda:{devices.index_for(where)}"
+    answer = answers.answer_for_gpu_tensor("torch", "str(torch.device)", "cuda", "cpu", name, _getframe(1))
+    return devices.text_for[where] if answer == "cpu" else answer
 
 
 def _itself(device: Any, memo: Any) -> Any:
@@ -79,13 +79,13 @@ def _comparison(when_equal: bool) -> Callable[[Any, Any], Any]:
         if same is NotImplemented:
             return same
         truth = same is when_equal
-        if first is second or _equal_on_cards(first, second) in (None, same):
+        if first is second or _equal_on_gpus(first, second) in (None, same):
             return truth
         frame = _getframe(1)
         # The standard library counts here, for unittest's assertEqual.
         if frames.owner(frame) <= frames.FRAMEWORK:
             return truth
-        return answers.about_card_tensor("torch", "torch.device.__eq__", "cuda", truth, not truth, frame)
+        return answers.answer_for_gpu_tensor("torch", "torch.device.__eq__", "cuda", truth, not truth, frame)
 
     return compare
 
@@ -93,19 +93,19 @@ def _comparison(when_equal: bool) -> Callable[[Any, Any], Any]:
 _equal, _unequal = _comparison(True), _comparison(False)
 
 
-def _equal_on_cards(first: Any, second: Any) -> bool | None:
-    """What the comparison would give with real cards, if a stand-in takes part and that can be told."""
-    side, other = side_of(first), second
-    if side is False:
-        side, other = side_of(second), first
-    if side is False:
+def _equal_on_gpus(first: Any, second: Any) -> bool | None:
+    """What the comparison would give with real GPUs, if a stand-in takes part and that can be told."""
+    where, other = placement_of(first), second
+    if where is False:
+        where, other = placement_of(second), first
+    if where is False:
         return None
-    other_side: Side = side_of(other)
-    if other_side is not False:
-        return not devices.differ(side, other_side)
+    other_where: Placement = placement_of(other)
+    if other_where is not False:
+        return not devices.differ(where, other_where)
     if devices.equal(other, CPU):
         return False
     # A tensor's device always has an index, so it never equals plain "cuda".
     if devices.gpu_name(other) is None or other.index is None:
         return None
-    return not isinstance(side, devices.Card) or side.index == other.index
+    return not isinstance(where, devices.VirtualGpu) or where.index == other.index

@@ -17,14 +17,14 @@ Getter = Callable[[Any], Any]
 
 
 def install(patches: Patches) -> None:
-    def install_for_card_tensors() -> None:
+    def install_for_gpu_tensors() -> None:
         overrides.patch_property(patches, "device", _device)
         overrides.patch_property(patches, "is_cpu", _is_cpu)
         overrides.patch_method(patches, "get_device", _get_device)
 
     if policy.redirecting:
         overrides.patch_property(patches, "is_cuda", _is_cuda)
-    first_request.on_first_use(install_for_card_tensors)
+    first_request.on_first_use(install_for_gpu_tensors)
 
 
 def asked_by_program() -> bool:
@@ -37,8 +37,8 @@ def _is_cuda(read: Getter) -> Getter:
         real = read(tensor)
         if real is not False or not asked_by_program():
             return real
-        would_be = first_request.in_use and placement.side(tensor) is not False
-        return answers.is_on_card("torch", "torch.Tensor.is_cuda", "cuda", would_be, _getframe(1))
+        would_be = first_request.in_use and placement.of(tensor) is not False
+        return answers.is_on_gpu("torch", "torch.Tensor.is_cuda", "cuda", would_be, _getframe(1))
 
     return is_cuda
 
@@ -46,9 +46,9 @@ def _is_cuda(read: Getter) -> Getter:
 def _is_cpu(read: Getter) -> Getter:
     def is_cpu(tensor: Any) -> Any:
         real = read(tensor)
-        if real is not True or not asked_by_program() or placement.side(tensor) is False:
+        if real is not True or not asked_by_program() or placement.of(tensor) is False:
             return real
-        return answers.about_card_tensor("torch", "torch.Tensor.is_cpu", "cuda", True, False, _getframe(1))
+        return answers.answer_for_gpu_tensor("torch", "torch.Tensor.is_cpu", "cuda", True, False, _getframe(1))
 
     return is_cpu
 
@@ -58,7 +58,7 @@ def _device(read: Getter) -> Getter:
         real = read(tensor)
         if type(real) is not devices.Device or not devices.equal(real, CPU):
             return real
-        return devices.device_for[placement.storage_side(placement.storage_of(tensor))]
+        return devices.device_for[placement.of_storage(placement.storage_of(tensor))]
 
     return device
 
@@ -66,13 +66,8 @@ def _device(read: Getter) -> Getter:
 def _get_device(original: Getter) -> Getter:
     def get_device(tensor: Any) -> Any:
         index = original(tensor)
-        if (
-            index == -1
-            and first_request.in_use
-            and asked_by_program()
-            and (side := placement.side(tensor)) is not False
-        ):
-            return devices.index_for(side)
+        if index == -1 and first_request.in_use and asked_by_program() and (where := placement.of(tensor)) is not False:
+            return devices.index_for(where)
         return index
 
     return get_device

@@ -39,7 +39,7 @@ def install(patches: Patches) -> None:
 
 
 def allocate(api: str, name: str, make: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
-    """Runs a factory that was asked for the card `name`."""
+    """Runs a factory that was asked for the GPU `name`."""
     if not policy.redirecting:
         policy.request("allocation", "torch", api, name, _size_unallocated(make, args, kwargs))
         with policy.already_counted():
@@ -57,7 +57,7 @@ def allocate(api: str, name: str, make: Callable[..., Any], args: Any, kwargs: d
             raise torch.cuda.OutOfMemoryError(f"CUDA out of memory, with the host's in its place: {error}") from None
         raise
     policy.request("allocation", "torch", api, name, placement.size_of(result))
-    return transfers.place(result, devices.card_named(name))
+    return transfers.place(result, devices.gpu_named(name))
 
 
 def _wrap(patches: Patches, paths: list[str]) -> None:
@@ -96,32 +96,32 @@ def _factory(api: str, from_nothing: bool) -> Any:
         if not first_request.in_use:
             return wrapped(*args, **kwargs)
         if device is None:
-            on_card = placement.side(source) if follows else False
+            where = placement.of(source) if follows else False
         else:
-            on_card = devices.side_of(device)
-        if draws and on_card is False and random.host_generator is not None:
+            where = devices.placement_of(device)
+        if draws and where is False and random.host_generator is not None:
             result = random.draw_on_host(wrapped, args, kwargs)
         else:
             result = wrapped(*args, **kwargs)
-        if api == "torch.Tensor.new" and on_card is not False and args and hasattr(args[0], "__array_interface__"):
-            # The CPU's `new` shares memory with an array, and the card's cannot.
+        if api == "torch.Tensor.new" and where is not False and args and hasattr(args[0], "__array_interface__"):
+            # The CPU's `new` shares memory with an array, and the GPU's cannot.
             result = result.clone()
         if shares and _is_alias(result, source):
-            return result if device is None else transfers.arrived(result, result, device)
-        return result if "out" in kwargs else transfers.place(result, on_card)
+            return result if device is None else transfers.finish_move(result, result, device)
+        return result if "out" in kwargs else transfers.place(result, where)
 
     return factory
 
 
 def _share_or_copy(api: str, name: str, make: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
-    """`as_tensor` and `asarray` share memory with a source that is already on the card, and copy any other."""
+    """`as_tensor` and `asarray` share memory with a source that is already on the GPU, and copy any other."""
     source = args[0] if args else kwargs.get("data", kwargs.get("obj"))
     if not policy.redirecting:
         if isinstance(source, torch.Tensor) and gpu_name(source.device):
             return make(*args, **kwargs)
         return allocate(api, name, make, args, kwargs)
-    origin = isinstance(source, torch.Tensor) and first_request.in_use and placement.side(source)
-    if origin and not devices.differ(origin, devices.card_named(name)):
+    origin = isinstance(source, torch.Tensor) and first_request.in_use and placement.of(source)
+    if origin and not devices.differ(origin, devices.gpu_named(name)):
         return transfers.place(make(*args, **{**kwargs, "device": CPU}), origin)
 
     def copying(*args: Any, **kwargs: Any) -> Any:

@@ -14,7 +14,7 @@ from . import factories
 
 
 def install(patches: Patches) -> None:
-    # Tensors that are already on the card need the real kernels for their results.
+    # Tensors that are already on the GPU need the real kernels for their results.
     if not policy.redirecting or getattr(torch.cuda, "_initialized", False):
         return
     patches.wrap(torch.cuda, "_lazy_init", _lazy_init)
@@ -26,7 +26,7 @@ def install(patches: Patches) -> None:
 
     patches.on_undo(unregister)
     with warnings.catch_warnings():
-        # torch warns that the card's own kernels are overridden, which is the point.
+        # torch warns that the GPU's own kernels are overridden, which is the point.
         warnings.simplefilter("ignore")
         for qualified in torch._C._dispatch_get_registrations_for_dispatch_key("BackendSelect"):
             namespace, _, full_name = qualified.partition("::")

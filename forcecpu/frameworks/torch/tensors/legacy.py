@@ -29,16 +29,16 @@ class CudaTensorType(type):
             return cls.original(*args, **kwargs)
         first_request.begin()
         result = cls.host(*args, **rest)
-        if placement.side(result):
+        if placement.of(result):
             return result
         policy.request("allocation", "torch", api, name, placement.size_of(result))
         # The host type shares memory with an array or a tensor that it is given.
         is_fresh = all(isinstance(argument, (int, list, tuple)) for argument in args)
-        return (transfers.place if is_fresh else transfers.copy_to)(result, devices.card_named(name))
+        return (transfers.place if is_fresh else transfers.copy_to)(result, devices.gpu_named(name))
 
     def __instancecheck__(cls, instance: Any) -> bool:
         if first_request.in_use and isinstance(instance, cls.host):
-            return placement.side(instance) is not False
+            return placement.of(instance) is not False
         return isinstance(instance, cls.original)
 
     def __getattr__(cls, name: str) -> Any:
@@ -96,22 +96,24 @@ def _wrap_type(original: Callable[..., Any]) -> Callable[..., Any]:
     def type(self: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
         if dtype is None:
             name = original(self, dtype, *args, **kwargs)
-            if not first_request.in_use or not isinstance(name, str) or placement.side(self) is False:
+            if not first_request.in_use or not isinstance(name, str) or placement.of(self) is False:
                 return name
-            return answers.past_guard("torch", "torch.Tensor.type", "cuda", name, name.replace(".", ".cuda.", 1))
+            return answers.pretend_if_required(
+                "torch", "torch.Tensor.type", "cuda", name, name.replace(".", ".cuda.", 1)
+            )
         if isinstance(dtype, torch.dtype):
             result = original(self, dtype, *args, **kwargs)
-            return transfers.arrived(self, result, dtype) if first_request.in_use else result
+            return transfers.finish_move(self, result, dtype) if first_request.in_use else result
         host = host_type(dtype)
         if host is None:
             result = original(self, dtype, *args, **kwargs)
-            # A name may be another tensor's `type()` fed back, which says nothing of its side.
-            target = devices.UNKNOWN if isinstance(dtype, str) and not placement.side(self) else devices.CPU
-            return transfers.arrived(self, result, target) if first_request.in_use else result
-        # A type names no card, so a tensor that is on one stays there.
-        origin = placement.side(self)
-        card = f"cuda:{origin.index}" if isinstance(origin, devices.Card) else "cuda"
-        result = transfers.upload_converting(self, "torch.Tensor.type", card, {"dtype": host.dtype})
+            # A name may be another tensor's `type()` fed back, which says nothing of its placement.
+            target = devices.UNKNOWN if isinstance(dtype, str) and not placement.of(self) else devices.CPU
+            return transfers.finish_move(self, result, target) if first_request.in_use else result
+        # A type names no GPU, so a tensor that is on one stays there.
+        origin = placement.of(self)
+        gpu = f"cuda:{origin.index}" if isinstance(origin, devices.VirtualGpu) else "cuda"
+        result = transfers.upload_converting(self, "torch.Tensor.type", gpu, {"dtype": host.dtype})
         return original(self, real(dtype), *args, **kwargs) if result is None else result
 
     return type

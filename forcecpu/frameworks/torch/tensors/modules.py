@@ -23,7 +23,7 @@ def install(patches: Patches) -> None:
     patches.wrap(Module, "to", _to)
     patches.wrap(Module, "to_empty", _to_empty)
     patches.wrap(torch._C._nn, "_parse_to", _parse_to)
-    first_request.on_first_use(lambda: patches.wrap(Module, "_apply", _keeping_sides))
+    first_request.on_first_use(lambda: patches.wrap(Module, "_apply", _keeping_placement))
 
 
 def tensors_of(module: Any) -> list[Any]:
@@ -35,15 +35,15 @@ def tensors_of(module: Any) -> list[Any]:
 
 def move(module: Any, api: str, name: str, dtype: Any, run: Callable[[], Any]) -> Any:
     """Accounts for the upload that `run` is about to make of `module`."""
-    tensors, card = tensors_of(module), devices.card_named(name)
-    arriving = [tensor for tensor in tensors if not _is_on(card, tensor)]
+    tensors, gpu = tensors_of(module), devices.gpu_named(name)
+    arriving = [tensor for tensor in tensors if not _is_on(gpu, tensor)]
     if arriving or not tensors:
         nbytes = sum(
             placement.size_of(tensor, dtype if tensor.dtype.is_floating_point else None) or 0 for tensor in arriving
         )
         if first_request.request("allocation", api, name, nbytes):
             for tensor in arriving:
-                _adopt(tensor, card)
+                _adopt(tensor, gpu)
                 precision.notice(dtype if dtype is not None and tensor.dtype.is_floating_point else tensor.dtype)
     # The old weights must be free to go as each is replaced.
     del tensors, arriving
@@ -51,20 +51,20 @@ def move(module: Any, api: str, name: str, dtype: Any, run: Callable[[], Any]) -
         return run()
 
 
-def _is_on(card: devices.Card, tensor: Any) -> bool:
+def _is_on(gpu: devices.VirtualGpu, tensor: Any) -> bool:
     if not policy.redirecting:
         return gpu_name(tensor.device) is not None
-    side = first_request.in_use and placement.side(tensor)
-    return bool(side) and not devices.differ(side, card)
+    where = first_request.in_use and placement.of(tensor)
+    return bool(where) and not devices.differ(where, gpu)
 
 
-def _adopt(tensor: Any, card: devices.Card) -> None:
+def _adopt(tensor: Any, gpu: devices.VirtualGpu) -> None:
     """Moves a parameter by changing its mark, where nothing else could tell that from a copy."""
     if type(tensor) is not torch.nn.Parameter or tensor.device != devices.CPU:
         return
     storage = placement.storage_of(tensor)
     if storage is not None and placement.is_sole_owner(storage):
-        placement.mark_storage(storage, card)
+        placement.mark_storage(storage, gpu)
 
 
 def _uploader(device_type: str) -> Any:
@@ -88,7 +88,7 @@ def _to_empty(wrapped: Any, module: Any, args: Any, kwargs: Any) -> Any:
     if name is not None:
         nbytes = sum(placement.size_of(tensor) or 0 for tensor in tensors_of(module))
         if first_request.request("allocation", "torch.nn.Module.to_empty", name, nbytes):
-            kwargs = {**kwargs, "device": devices.device_for[devices.card_named(name)]}
+            kwargs = {**kwargs, "device": devices.device_for[devices.gpu_named(name)]}
         with policy.already_counted():
             return wrapped(*args, **kwargs)
     return wrapped(*args, **kwargs)
@@ -101,8 +101,8 @@ def _parse_to(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
         return wrapped(*args, **kwargs)
     if first_request.in_use and isinstance(target, torch.Tensor):
         device = target.device
-    elif (side := devices.side_of(target)) is not False:
-        device = devices.device_for[side]
+    elif (where := devices.placement_of(target)) is not False:
+        device = devices.device_for[where]
     elif (name := gpu_name(target)) is not None:
         device = devices.parse(name)
         args, kwargs = ((device, *args[1:]), kwargs) if args else (args, {**kwargs, "device": device})
@@ -111,14 +111,14 @@ def _parse_to(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     return (device, *wrapped(*args, **kwargs)[1:])
 
 
-def _keeping_sides(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-    """`model.cuda().half()` leaves the weights on the card."""
-    if not args or hasattr(args[0], "keeps_sides"):
+def _keeping_placement(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    """`model.cuda().half()` leaves the weights on the GPU."""
+    if not args or hasattr(args[0], "keeps_placement"):
         return wrapped(*args, **kwargs)
 
     def convert(tensor: Any) -> Any:
         result = args[0](tensor)
-        return placement.mark(result, placement.side(tensor)) if placement.side(result) is None else result
+        return placement.mark(result, placement.of(tensor)) if placement.of(result) is None else result
 
-    convert.keeps_sides = True  # type: ignore[attr-defined]
+    convert.keeps_placement = True  # type: ignore[attr-defined]
     return wrapped(convert, *args[1:], **kwargs)

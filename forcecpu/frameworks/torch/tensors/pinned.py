@@ -1,4 +1,4 @@
-"""Pinned memory, which needs a context on the card. Ordinary memory stands in for it."""
+"""Pinned memory, which needs a context on the GPU. Ordinary memory stands in for it."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ def _wrap_is_pinned(original: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _iterate_loader(wrapped: Any, loader: Any, args: Any, kwargs: Any) -> Any:
-    # Finding no card, the loader skips pinning by itself, so this is no explicit request.
+    # Finding no GPU, the loader skips pinning by itself, so this is no explicit request.
     if getattr(loader, "pin_memory", False):
         policy.request("default", "torch", "torch.utils.data.DataLoader(pin_memory=True)", DEVICE)
     return wrapped(*args, **kwargs)

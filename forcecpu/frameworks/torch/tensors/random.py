@@ -1,7 +1,7 @@
 """Generators and RNG state.
 
-Dropout and the like cannot be told which side they run on, so torch's default generator serves both. When a
-program seeds or rewinds the card's stream alone, the default generator follows the card, and the host's stream
+Dropout and the like cannot be told which placement they run on, so torch's default generator serves both. When a
+program seeds or rewinds the GPU's stream alone, the default generator follows the GPU, and the host's stream
 carries on in `host_generator` for the draws that are known to be the host's.
 """
 
@@ -22,10 +22,10 @@ from ..core import devices, first_request, placement, stubs
 FACTORIES = ("rand", "randn", "randint", "randperm", "normal", "rand_like", "randn_like", "randint_like")
 _METHODS = "normal_ uniform_ random_ bernoulli_ exponential_ geometric_ cauchy_ log_normal_ bernoulli multinomial"
 _FUNCTIONS = "bernoulli multinomial poisson"
-_CARD_STATE = "_forcecpu_card_state"
+_GPU_STATE = "_forcecpu_card_state"
 
 host_generator: Any = None
-# A seed given before anything is on the card. A program that never goes there must not feel it.
+# A seed given before anything is on the GPU. A program that never goes there must not feel it.
 _pending_seed: int | None = None
 _patch_host_draws: list[Callable[[], object]] = []
 
@@ -41,16 +41,16 @@ def install(patches: Patches) -> None:
             patches,
             module,
             get_rng_state=lambda device=None: _default.get_state(),
-            set_rng_state=_set_card_state,
+            set_rng_state=_set_gpu_state,
             initial_seed=_default.initial_seed,
         )
-        # Portable programs save and restore "all" states, which without a card is an empty list.
-        stubs.chores(patches, module, get_rng_state_all=_get_card_states, set_rng_state_all=_set_card_states)
+        # Portable programs save and restore "all" states, which without a GPU is an empty list.
+        stubs.chores(patches, module, get_rng_state_all=_get_gpu_states, set_rng_state_all=_set_gpu_states)
 
     def begin() -> None:
         patches.set(torch.cuda, "default_generators", (_default,) * 8)
         if _pending_seed is not None:
-            _on_card_alone(_default.manual_seed, _pending_seed)
+            _on_gpu_alone(_default.manual_seed, _pending_seed)
 
     first_request.on_first_use(begin)
     _patch_host_draws[:] = [lambda: patches.step("the host's random stream", _install_host_draws, patches)]
@@ -63,13 +63,13 @@ def draw_on_host(draw: Callable[..., Any], args: Any, kwargs: dict[str, Any]) ->
     if not draw.__name__.endswith("_like"):
         return draw(*args, **{**kwargs, "generator": host_generator})
     # In most versions these take no generator.
-    card_state = _default.get_state()
+    gpu_state = _default.get_state()
     _default.set_state(host_generator.get_state())
     try:
         return draw(*args, **kwargs)
     finally:
         host_generator.set_state(_default.get_state())
-        _default.set_state(card_state)
+        _default.set_state(gpu_state)
 
 
 def _generator(construct: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -84,13 +84,13 @@ def _seed(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     if not policy.redirecting:
         return wrapped(*args, **kwargs)
     if frames.called_by_framework():
-        # This is torch.manual_seed, which seeds both sides.
+        # This is torch.manual_seed, which seeds both placements.
         _rejoin()
         return None
     given = (*args, *kwargs.values())
     seed = int(given[0]) if given else torch.Generator().seed()
     if first_request.in_use:
-        _on_card_alone(_default.manual_seed, seed)
+        _on_gpu_alone(_default.manual_seed, seed)
     else:
         # Repeating the host's seed, as most programs do, asks for nothing new.
         _pending_seed = None if _is_freshly_seeded(seed) else seed
@@ -101,26 +101,26 @@ def _is_freshly_seeded(seed: int) -> bool:
     return torch.equal(torch.Generator().manual_seed(seed).get_state(), _default.get_state())
 
 
-def _get_card_states() -> list[Any]:
+def _get_gpu_states() -> list[Any]:
     return [_default.get_state()] if first_request.in_use else []
 
 
-def _set_card_states(new_states: Any) -> None:
+def _set_gpu_states(new_states: Any) -> None:
     for state in list(new_states)[:1]:
         first_request.request("device", "torch.cuda.set_rng_state_all", "cuda")
-        _set_card_state(state)
+        _set_gpu_state(state)
 
 
-def _set_card_state(new_state: Any, device: Any = None) -> None:
+def _set_gpu_state(new_state: Any, device: Any = None) -> None:
     if new_state.numel() == _default.get_state().numel():
-        _on_card_alone(_default.set_state, new_state)
+        _on_gpu_alone(_default.set_state, new_state)
     else:
-        # A real card's state, from a checkpoint: its stream cannot be continued, but it can name a new one.
+        # A real GPU's state, from a checkpoint: its stream cannot be continued, but it can name a new one.
         digest = hashlib.sha256(bytes(new_state.tolist())).digest()
-        _on_card_alone(_default.manual_seed, int.from_bytes(digest[:7], "little"))
+        _on_gpu_alone(_default.manual_seed, int.from_bytes(digest[:7], "little"))
 
 
-def _on_card_alone(change: Callable[[Any], object], argument: Any) -> None:
+def _on_gpu_alone(change: Callable[[Any], object], argument: Any) -> None:
     global host_generator
     host = host_generator or torch.Generator().set_state(_default.get_state())
     change(argument)
@@ -146,7 +146,7 @@ def _install_host_draws(patches: Patches) -> None:
 
 def _draw(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     tensor = instance if instance is not None else args[0] if args else kwargs.get("input")
-    if host_generator is not None and placement.side(tensor) is False:
+    if host_generator is not None and placement.of(tensor) is False:
         return draw_on_host(wrapped, args, kwargs)
     return wrapped(*args, **kwargs)
 
@@ -157,15 +157,15 @@ def _get_host_state(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
         return state
     # Activation checkpointing saves only this state for CPU tensors, and must still replay their dropout.
     host_state = host_generator.get_state()
-    setattr(host_state, _CARD_STATE, state)
+    setattr(host_state, _GPU_STATE, state)
     return host_state
 
 
 def _set_host_state(wrapped: Any, _: Any, args: Any, kwargs: Any) -> None:
     global host_generator
     state = args[0] if args else kwargs.get("new_state")
-    card_state = getattr(state, _CARD_STATE, None if host_generator is None else _default.get_state())
+    gpu_state = getattr(state, _GPU_STATE, None if host_generator is None else _default.get_state())
     wrapped(state)
     host_generator = None
-    if card_state is not None:
-        _on_card_alone(_default.set_state, card_state)
+    if gpu_state is not None:
+        _on_gpu_alone(_default.set_state, gpu_state)

@@ -1,4 +1,4 @@
-"""`Tensor.to`, `.cuda`, `.cpu` and their kin. A move between sides copies; a move within one does not."""
+"""`Tensor.to`, `.cuda`, `.cpu` and their kin. A move between placements copies; a move within one does not."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from ....introspection import frames, instructions
 from ....patching.patches import Patches
 from .. import precision
 from ..core import devices, first_request, overrides, placement
-from ..core.devices import CPU, Side, card_named, cards, differ, gpu_name, selected, side_of
-from ..core.placement import Block, Tensor, mark, side, storage_of, storage_side
+from ..core.devices import CPU, Placement, differ, gpu_name, gpu_named, gpus, placement_of, selected
+from ..core.placement import Block, Tensor, mark, of_storage, storage_of
 from ..precision import REDUCED
 
 Method = Callable[..., Any]
@@ -38,24 +38,24 @@ def install(patches: Patches) -> None:
     first_request.on_first_use(lambda: overrides.patch_method(patches, "type_as", _wrap_type_as))
 
 
-def copy_to(tensor: Any, on_card: Side, **options: Any) -> Any:
-    """A copy of `tensor` that belongs to the given side."""
-    return place(_to(tensor, CPU, **{**options, "copy": True}), on_card)
+def copy_to(tensor: Any, where: Placement, **options: Any) -> Any:
+    """A copy of `tensor` that belongs to the given placement."""
+    return place(_to(tensor, CPU, **{**options, "copy": True}), where)
 
 
-def place(result: Any, on_card: Side) -> Any:
-    """Gives a new tensor its side."""
+def place(result: Any, where: Placement) -> Any:
+    """Gives a new tensor its placement."""
     if isinstance(result, Tensor):
-        mark(result, on_card)
+        mark(result, where)
         if result.dtype in REDUCED:
             precision.notice(result.dtype)
     return result
 
 
 def upload_host_tensors(value: Any) -> Any:
-    """What a one-card scatter does to a module's arguments."""
+    """What a one-GPU scatter does to a module's arguments."""
     if isinstance(value, Tensor):
-        return copy_to(value, True) if side(value) is False else value
+        return copy_to(value, True) if placement.of(value) is False else value
     if type(value) in (list, tuple):
         return type(value)(map(upload_host_tensors, value))
     if type(value) is dict:
@@ -64,16 +64,16 @@ def upload_host_tensors(value: Any) -> Any:
 
 
 def _upload(tensor: Any, api: str, name: str) -> Any:
-    """The move that changes nothing but the side. None means that the request is not redirected.
+    """The move that changes nothing but the placement. None means that the request is not redirected.
 
-    This is the hot path of a program written for a GPU, so the helpers of `sides` are spelled out.
+    This is the hot path of a program written for a GPU, so the helpers of `placement` are spelled out.
     """
     if not (first_request.in_use and type(tensor) is Tensor and _is_cpu(tensor)):
         return upload_converting(tensor, api, name, {})
-    card = cards[selected.index] if name == "cuda" else card_named(name)
+    gpu = gpus[selected.index] if name == "cuda" else gpu_named(name)
     try:
-        origin = getattr(_untyped_storage(tensor), "_forcecpu_on_card", None)
-        if origin is card:
+        origin = getattr(_untyped_storage(tensor), "_forcecpu_on_gpu", None)
+        if origin is gpu:
             return tensor
         if origin or tensor.requires_grad:
             return upload_converting(tensor, api, name, {})
@@ -85,27 +85,27 @@ def _upload(tensor: Any, api: str, name: str) -> Any:
         return None
     result = _clone(tensor)
     if Block.counting:
-        mark(result, card)
+        mark(result, gpu)
     else:
-        _untyped_storage(result)._forcecpu_on_card = card
+        _untyped_storage(result)._forcecpu_on_gpu = gpu
     if result.dtype in REDUCED:
         precision.notice(result.dtype)
     return result
 
 
 def upload_converting(tensor: Any, api: str, name: str, options: dict[str, Any]) -> Any:
-    card = card_named(name)
-    origin = side(tensor) if first_request.in_use else False
-    if origin and not differ(origin, card):
+    gpu = gpu_named(name)
+    origin = placement.of(tensor) if first_request.in_use else False
+    if origin and not differ(origin, gpu):
         return _converted(tensor, _to(tensor, CPU, **options))
     if not policy.redirecting and gpu_name(tensor.device) is not None:
         return None
     if not first_request.request("allocation", api, name, placement.size_of(tensor, options.get("dtype"))):
         return None
     if origin is None and _is_computed_leaf(tensor):
-        # If it is on the card, a copy would take its gradients and updates away. If not, it gets them either way.
-        return result if (result := _to(tensor, CPU, **options)) is tensor else place(result, card)
-    return copy_to(tensor, card, **options)
+        # If it is on the GPU, a copy would take its gradients and updates away. If not, it gets them either way.
+        return result if (result := _to(tensor, CPU, **options)) is tensor else place(result, gpu)
+    return copy_to(tensor, gpu, **options)
 
 
 def _is_computed_leaf(tensor: Any) -> bool:
@@ -127,8 +127,8 @@ def _is_computed_leaf(tensor: Any) -> bool:
 
 
 def _converted(source: Any, result: Any) -> Any:
-    """Gives the result of a change of dtype or layout the side of its source."""
-    return result if result is source else place(result, side(source) if side(result) is None else None)
+    """Gives the result of a change of dtype or layout the placement of its source."""
+    return result if result is source else place(result, placement.of(source) if placement.of(result) is None else None)
 
 
 def _uploader(device_type: str) -> Callable[[Method], Method]:
@@ -157,10 +157,10 @@ def _wrap_cpu(original: Method) -> Method:
         if not first_request.in_use:
             return original(self, *args, **kwargs)
         if args or kwargs or type(self) is not Tensor or not _is_cpu(self) or (storage := storage_of(self)) is None:
-            return arrived(self, original(self, *args, **kwargs), CPU)
+            return finish_move(self, original(self, *args, **kwargs), CPU)
         # Nobody could tell a copy of `model(x)` from the tensor itself.
         if sys.getrefcount(self) == _TEMPORARY and self._use_count() == 1 and placement.is_sole_owner(storage):
-            storage._forcecpu_on_card = False
+            storage._forcecpu_on_gpu = False
             return self
         return _download(self, storage)
 
@@ -168,10 +168,10 @@ def _wrap_cpu(original: Method) -> Method:
 
 
 def _download(tensor: Any, storage: Any) -> Any:
-    if storage_side(storage) is False:
+    if of_storage(storage) is False:
         return tensor
     result = _clone(tensor)
-    _untyped_storage(result)._forcecpu_on_card = False
+    _untyped_storage(result)._forcecpu_on_gpu = False
     return result
 
 
@@ -198,7 +198,7 @@ def _wrap_to(original: Method) -> Method:
             and (storage := storage_of(self)) is not None
         ):
             return _download(self, storage)
-        return arrived(self, result, kwargs.get("tensor", target))
+        return finish_move(self, result, kwargs.get("tensor", target))
 
     return to
 
@@ -206,18 +206,18 @@ def _wrap_to(original: Method) -> Method:
 def _wrap_type_as(original: Method) -> Method:
     def type_as(self: Any, other: Any) -> Any:
         result = original(self, other)
-        return arrived(self, result, other) if first_request.in_use else result
+        return finish_move(self, result, other) if first_request.in_use else result
 
     return type_as
 
 
-def arrived(source: Any, result: Any, target: Any) -> Any:
+def finish_move(source: Any, result: Any, target: Any) -> Any:
     """Finishes a move that torch saw as staying on the CPU. `target` is a device, a tensor or a dtype."""
     if target is None or type(target) is _dtype or not isinstance(result, Tensor):
         return _converted(source, result)
-    origin = side(source)
-    if isinstance(target, Tensor) or side_of(target) is not False:
-        destination = side(target) if isinstance(target, Tensor) else side_of(target)
+    origin = placement.of(source)
+    if isinstance(target, Tensor) or placement_of(target) is not False:
+        destination = placement.of(target) if isinstance(target, Tensor) else placement_of(target)
         if destination is None and origin is False:
             # torch's own calls only keep its tensors together.
             return _to(source, copy=True) if result is source and not frames.called_by_framework() else result
