@@ -11,7 +11,10 @@ from . import activation, isolation
 from .accounting.errors import GpuAttemptError, UnsupportedOnCpuError
 from .accounting.policy import attempts
 from .accounting.record import Attempt
+from .accounting.sinks import add_sink, remove_sink
 from .activation import disable, enable, is_enabled
+from .kernels import register_kernel
+from .rules import add_rule
 from .settings import SettingsError
 
 __version__ = "0.1.0"
@@ -22,31 +25,27 @@ __all__ = [
     "SettingsError",
     "UnsupportedOnCpuError",
     "add_rule",
+    "add_sink",
     "attempts",
     "disable",
     "enable",
     "is_enabled",
     "register_kernel",
+    "remove_sink",
 ]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .kernels import register_kernel
-    from .libraries import Rule, add_rule
-
-_LOADED_ON_USE = {
-    "Rule": "libraries",
-    "add_rule": "libraries",
-    "register_kernel": "kernels",
-    "load_ipython_extension": "notebook",
-    "unload_ipython_extension": "notebook",
-}
+    from .rules.rule import Rule
 
 
 def __getattr__(name: str) -> object:
-    if name not in _LOADED_ON_USE:
+    if name not in ("Rule", "load_ipython_extension", "unload_ipython_extension"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(isolation.load(f"{__name__}.{_LOADED_ON_USE[name]}"), name)
+    with isolation.View():
+        from . import notebook
+        from .rules.rule import Rule
+    return Rule if name == "Rule" else getattr(notebook, name)
 
 
 def _imported_on_the_way() -> bool:

@@ -1,13 +1,13 @@
-"""Switching on and off, and which import triggers which patches."""
+"""Switching on and off, and changing the settings."""
 
 from __future__ import annotations
 
 import os
 import sys
+from _thread import RLock
 
-from . import isolation
+from . import frameworks, kernels, libraries, rules, state
 from .accounting import exit_status, policy
-from .patching import imports
 from .patching.patches import Patches
 from .process import environment
 from .settings import OFF, VARIABLES, Settings, mode_in, resolve
@@ -15,29 +15,57 @@ from .settings import OFF, VARIABLES, Settings, mode_in, resolve
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any
 
     from .accounting.logfile import LogFile
-
-FRAMEWORKS = ("torch", "paddle")
+    from .rules.rule import Rule
 
 
 class Activation:
-    """Everything that one `enable()` has changed."""
+    """The settings in force, and the patches that carry them out."""
 
-    def __init__(self, settings: Settings, log: LogFile | None, inherited: dict[str, str]) -> None:
+    def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.log = log
         # Our variables as they were before we exported any.
-        self.inherited = inherited
+        self.inherited = {name: os.environ[name] for name in VARIABLES if name in os.environ}
         self.mode_is_default = False
-        self.groups: dict[str, Patches] = {}
+        self.groups = {name: Patches(name) for name in ("process", *frameworks.NAMES, "kernels", "libraries")}
+        self._rules = rules.Installation(self.groups["libraries"], _follow_constructor)
 
-    def group(self, name: str) -> Patches:
-        return self.groups.setdefault(name, Patches(name))
+    def start(self, log: LogFile | None, user_rules: list[Rule]) -> None:
+        self.install(log)
+        for file, triggers in libraries.TRIGGERS.items():
+            self._rules.watch_library(file, triggers, libraries.load)
+        self._rules.use(user_rules)
+
+    def install(self, log: LogFile | None) -> None:
+        """The GPU is hidden first, since patching a framework may ask it questions."""
+        policy.start(self.settings, log)
+        process = self.groups["process"]
+        self._export = environment.install(process, self.settings)
+        process.around(os, "_exit", _finishing_first)
+        self._watch_status()
+        if self.settings.mode != "follow":
+            for name in frameworks.NAMES:
+                frameworks.watch(name, self.groups[name], self.settings.enforcing)
+            kernels.install(self.groups["kernels"])
+
+    def change(self, settings: Settings, log: LogFile | None, user_rules: list[Rule]) -> None:
+        """Takes on settings that need the same patches. None comes off, so other threads stay protected."""
+        self.settings, self.mode_is_default = settings, False
+        self._watch_status()
+        policy.start(settings, log)
+        self._export(settings)
+        self._rules.use(user_rules)
+
+    def _watch_status(self) -> None:
+        process = self.groups["process"]
+        if self.settings.mode == "strict" and (id(sys), "exit") not in process.applied:
+            process.around(sys, "exit", _noting_status)
+        process.rebind()
 
 
 current: Activation | None = None
+_lock = RLock()
 
 
 def enable(
@@ -72,47 +100,49 @@ def enable_on_import(default_mode: str) -> None:
 def apply(settings: Settings) -> None:
     """Puts validated settings into force, in place of any others."""
     global current
-    if settings.mode == OFF:
-        disable()
-        return
     if settings.mode == "follow":
         from .process.script_flags import asks_for_cpu
 
         if asks_for_cpu(getattr(sys, "argv", [])[1:]):
             settings = settings.with_mode("redirect")
-    if current is not None and current.settings == settings:
-        current.mode_is_default = False
-        return
-    from . import libraries
-
-    # Whatever can be refused is tried before anything changes.
-    user_rules = libraries.read_rules(settings.rules)
-    log = _open_log(settings.log)
-    disable()
-    current = activation = Activation(
-        settings, log, {name: os.environ[name] for name in VARIABLES if name in os.environ}
-    )
-    try:
-        _start(activation)
-        libraries.install(activation.group("libraries"), user_rules, _follow_constructor)
-    except BaseException:
+    with _lock:
+        if settings.mode == OFF:
+            return disable()
+        if current is not None and current.settings == settings:
+            current.mode_is_default = False
+            return
+        # Whatever can be refused is tried before anything changes.
+        user_rules, log = rules.read(settings.rules), _open_log(settings.log)
+        if current is not None and _need_same_patches(current.settings, settings):
+            return current.change(settings, log, user_rules)
+        # The GPU is left to the program before this change or after it, so the gap takes no protection away.
         disable()
-        raise
+        try:
+            current = Activation(settings)
+            current.start(log, user_rules)
+        except BaseException:
+            disable()
+            raise
 
 
 def disable() -> None:
     """Undoes every patch and restores the environment. A driver that saw no GPU will go on seeing none."""
     global current
-    activation, current = current, None
-    if activation is not None:
+    with _lock:
+        activation, current = current, None
         policy.stop()
-        for group in reversed(activation.groups.values()):
+        for group in reversed(activation.groups.values()) if activation else ():
             group.undo()
+        state.reset()
 
 
 def is_enabled() -> bool:
     """Whether attempts are being redirected, blocked or audited. False while follow mode is still waiting."""
     return current is not None and current.settings.mode != "follow"
+
+
+def _need_same_patches(old: Settings, new: Settings) -> bool:
+    return old.mode == new.mode or (old.enforcing and new.enforcing)
 
 
 def _open_log(path: str | None) -> LogFile | None:
@@ -123,66 +153,13 @@ def _open_log(path: str | None) -> LogFile | None:
     return LogFile(path)
 
 
-def _start(activation: Activation) -> None:
-    settings = activation.settings
-    policy.start(settings, activation.log)
-    process = activation.group("process")
-    environment.install(process, settings)
-    process.around(os, "_exit", _finishing_first)
-    if settings.mode == "strict":
-        process.around(sys, "exit", _noting_status)
-    process.rebind()
-    if settings.mode == "follow":
-        return
-    for name in FRAMEWORKS:
-        _watch_framework(activation, name)
-    from . import kernels
-
-    kernels.install(activation.group("kernels"))
-
-
 def _follow_constructor() -> None:
     """A known constructor was told to use the CPU, which ends follow mode's wait."""
-    if current is not None and current.settings.mode == "follow":
-        current.groups.pop("process").undo()
-        current.settings = current.settings.with_mode("redirect")
-        _start(current)
-
-
-def _watch_framework(activation: Activation, name: str) -> None:
-    patches = activation.group(name)
-    imported_earlier = name in sys.modules
-    done: list[bool] = []
-
-    def install(module: Any) -> None:
-        # A script's own torch.py or paddle/ is no framework, and a reload leaves our patches in place.
-        if done or not hasattr(module, "Tensor"):
-            return
-        done.append(True)
-        patches.step(name, lambda: isolation.load(f"forcecpu.frameworks.{name}").install(patches, imported_earlier))
-        if patches.problems and imported_earlier and policy.redirecting and _has_seen_gpu(module):
-            raise RuntimeError(
-                f"forcecpu cannot protect this program: {patches.problems[0]}, and {name} was imported too early"
-                " for the GPU to be hidden. Run it with `python -m forcecpu`."
-            )
-
-    patches.on_undo(imports.when_imported(name, install))
-    if name == "paddle" and policy.redirecting:
-        patches.on_undo(imports.before_import(name, _prepare_for_paddle))
-
-
-def _has_seen_gpu(framework: Any) -> bool:
-    """Paddle looks at import. torch looks at first use, and its cached count says what it saw."""
-    if framework.__name__ != "torch":
-        return bool(getattr(framework.is_compiled_with_cuda, "__wrapped__", framework.is_compiled_with_cuda)())
-    return bool(getattr(framework._C, "_cuda_getDeviceCount", int)())
-
-
-def _prepare_for_paddle() -> None:
-    isolation.load("forcecpu.frameworks.common.cores").note_thread_setting()
-    # A GPU build says this only because we hid the GPU.
-    message = "You are using .* version Paddle, but your .* device is not set properly"
-    isolation.load("warnings").filterwarnings("ignore", message)
+    with _lock:
+        if current is not None and current.settings.mode == "follow":
+            current.groups["process"].undo()
+            current.settings = current.settings.with_mode("redirect")
+            current.install(policy.in_force.log)
 
 
 def _finishing_first(original: Callable[[int], None]) -> Callable[[int], None]:
@@ -204,3 +181,7 @@ def _noting_status(original: Callable[[object], None]) -> Callable[[object], Non
         original(status)
 
     return exit
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]

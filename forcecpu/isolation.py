@@ -35,16 +35,12 @@ _INHERITED_FOLDERS = os.environ.get(FOLDERS_VARIABLE, "").split(os.pathsep)
 
 # Our modules whose names belong to the script, between loads.
 _ours: dict[str, ModuleType] = {}
-_views: dict[int, _View] = {}
+_views: dict[int, View] = {}
 
 
 def load(name: str) -> ModuleType:
-    """Imports a dependency, a standard module, or a module of ours that imports some."""
-    if name.startswith("forcecpu.") and name in sys.modules:
-        # Still an import, to wait for a thread that is in the middle of it.
-        __import__(name)
-        return sys.modules[name]
-    with _View():
+    """Imports by name. For one module of ours, write the import inside `with View():`, where linters see it."""
+    with View():
         __import__(name)
         return sys.modules[name]
 
@@ -57,7 +53,7 @@ def load_copy(name: str, private_name: str) -> ModuleType:
     spec = spec_from_file_location(
         private_name, found.origin, submodule_search_locations=found.submodule_search_locations
     )
-    with _View():
+    with View():
         return _execute(spec)
 
 
@@ -79,7 +75,7 @@ def release_shadowed(names: list[str], folders: list[str]) -> None:
             _ours.update(_take(name, sys.modules))
 
 
-class _View:
+class View:
     """While it is open, this thread's imports of standard modules and of our dependencies get the real ones."""
 
     def __init__(self) -> None:
@@ -111,7 +107,7 @@ class _View:
             sys.modules.update(modules)
         del _views[self._thread]
         # Threads close their views in any order.
-        while isinstance(top := builtins.__import__, _View) and not top._is_open:
+        while isinstance(top := builtins.__import__, View) and not top._is_open:
             builtins.__import__ = top._import
 
     def _claim(self, name: str) -> None:

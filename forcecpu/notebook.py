@@ -11,13 +11,13 @@ from .introspection import frames
 
 def load_ipython_extension(shell: Any) -> None:
     activation.enable()
-    frames.display_name = lambda path: _cell_name(shell, path)
+    frames.file_namers.append(lambda path: _cell_name(shell, path))
     shell.events.register("post_run_cell", _end_cell)
 
 
 def unload_ipython_extension(shell: Any) -> None:
     shell.events.unregister("post_run_cell", _end_cell)
-    frames.display_name = str
+    frames.file_namers.clear()
     activation.disable()
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 
+from . import pickling
+
 # `typing` costs more to import than the whole start-up budget allows.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,6 +21,9 @@ VARIABLES = ("FORCECPU", "FORCECPU_LOG", "FORCECPU_QUIET", "FORCECPU_PRETEND", "
 
 class SettingsError(ValueError):
     """A setting cannot be used. The message is one line and names the cause."""
+
+    __module__ = "forcecpu"
+    __reduce__ = pickling.reduce_error
 
 
 class Settings:

@@ -46,8 +46,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
         raise pytest.UsageError(f"forcecpu: {error}") from None
     early_config.add_cleanup(lambda: activation.apply(previous.settings) if previous else activation.disable())
     # A line on stderr would reach tests that check what they print. The table at exit has every call site.
-    summary.announcing = False
-    early_config.add_cleanup(lambda: setattr(summary, "announcing", True))
+    summary.muted.append(early_config)
+    early_config.add_cleanup(lambda: summary.muted.remove(early_config))
     if activation.current is not None:
         early_config.pluginmanager.register(_Enforcement(activation.current.settings.mode))
 

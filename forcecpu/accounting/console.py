@@ -1,32 +1,37 @@
-"""Lines on stderr, through a private copy of loguru: the global logger belongs to the script."""
+"""Lines on stderr."""
 
 from __future__ import annotations
 
 import os
 import sys
 
-from .. import isolation
+from ..introspection import frames
+from . import sinks
 from .text import printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-quiet = False
+_LEVELS = {"INFO": 20, "WARNING": 30, "ERROR": 40}
 
-_PRIVATE_NAME = "_forcecpu_loguru"
+# Compared before loguru is loaded, so that a quiet run does not pay for it. It holds until the table at exit.
+_lowest_level = 0
 _logger: Any = None
 _load_started = False
 
 
+def set_quiet(quiet: bool) -> None:
+    global _lowest_level
+    _lowest_level = _LEVELS["ERROR"] if quiet else 0
+
+
 def info(*lines: str) -> None:
-    if not quiet:
-        _emit("INFO", lines)
+    _emit("INFO", lines)
 
 
 def warning(*lines: str) -> None:
-    if not quiet:
-        _emit("WARNING", lines)
+    _emit("WARNING", lines)
 
 
 def error(*lines: str) -> None:
@@ -41,37 +46,26 @@ def fatal(line: str) -> None:
 
 def _emit(level: str, lines: tuple[str, ...]) -> None:
     global _load_started, _logger
-    message = "\n".join(f"forcecpu: {printable(line)}" for line in lines)
+    if _LEVELS[level] < _lowest_level:
+        return
+    message = "\nforcecpu: ".join(map(printable, lines))
     try:
         # No lock: a thread that arrives during the load, or a child forked during it, writes directly.
         if not _load_started:
             _load_started = True
-            _logger = _load_logger()
+            logger = sinks.private_logger("_forcecpu_loguru")
+            # Every option is spelled out, because LOGURU_* variables are meant for the script's logger.
+            options = dict.fromkeys(("colorize", "serialize", "enqueue", "catch"), False)
+            logger.add(_write, format="forcecpu: {message}", level=0, filter=None, **options)
+            _logger = logger
         if _logger is not None:
             _logger.log(level, message)
             return
-    except Exception:
+    except Exception as error:
+        if frames.is_interruption(error):
+            raise
         _logger = None
-    _write(message + "\n")
-
-
-def _load_logger() -> Any:
-    import atexit
-
-    multiprocessing = isolation.load("multiprocessing")
-    start_method = multiprocessing.get_start_method(allow_none=True)
-    package = isolation.load_copy("loguru", _PRIVATE_NAME)
-    logger = package.logger
-    # loguru's exit hook would remove our sink before the summary is written.
-    atexit.unregister(logger.remove)
-    logger.remove()
-    # Every option is spelled out, because LOGURU_* variables are meant for the script's logger.
-    options = dict.fromkeys(("colorize", "serialize", "enqueue", "catch"), False)
-    logger.add(_write, format="{message}", level=0, filter=None, **options)
-    # This release fixes the start method, after which the script's own set_start_method() raises.
-    if package.__version__ == "0.7.1":
-        multiprocessing.set_start_method(start_method, force=True)
-    return logger
+    _write(f"forcecpu: {message}\n")
 
 
 def _write(text: str) -> None:

@@ -7,7 +7,7 @@ import os
 import sys
 
 from .. import isolation
-from . import console, policy
+from . import console, policy, sinks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ def finish() -> bool:
     policy.show_summary()
     while callbacks:
         callbacks.pop(0)()
+    sinks.close()
     blocked = policy.take_blocked()
     if blocked is None:
         return False

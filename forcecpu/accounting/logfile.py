@@ -24,6 +24,8 @@ _PARENTS_LOG = os.environ.get("FORCECPU_LOG") if isolation.IS_CHILD else None
 
 
 class LogFile:
+    """It closes with its last reference, since a thread may still be writing when the settings change."""
+
     def __init__(self, path: str) -> None:
         # The C half of `json` loads in no time, and a script's own json.py cannot shadow it.
         from _json import encode_basestring_ascii
@@ -68,6 +70,8 @@ class LogFile:
         if self._descriptor is not None and self._status() is not None:
             os.close(self._descriptor)
         self._descriptor = None
+
+    __del__ = close
 
     def _append(self, line: bytes) -> None:
         descriptor = self._descriptor

@@ -1,4 +1,7 @@
-"""Decides what becomes of each attempt, and keeps the tally. Wrappers ask here and never read the mode."""
+"""Decides what becomes of each attempt, and keeps the tally.
+
+Wrappers never read the mode. They ask about the call in progress, and the answer depends on the mode and the scope.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,8 @@ from time import time
 
 from ..introspection import frames
 from ..introspection.frames import LIBRARY, owners
-from . import console, summary
+from ..state import State
+from . import console, sinks, summary
 from .errors import GpuAttemptError
 from .record import Attempt, Site
 
@@ -25,18 +29,30 @@ MOST_RECENT = 10_000
 MOST_SITES = 10_000
 _ACTIONS = {"redirect": "redirected", "strict": "blocked", "audit": "allowed"}
 
-redirecting = False
-"""Whether GPU work has to happen on the CPU. For wrappers that have no attempt of their own to report."""
-pretend = "guards"
 
-_action: str | None = None
-_log: LogFile | None = None
+class _InForce(State):
+    def __init__(self) -> None:
+        self.action: str | None = None
+        self.enforcing = False
+        self.pretend = "guards"
+        self.log: LogFile | None = None
+
+
+in_force = _InForce()
+
+# The tally is the process's: `attempts()` and the table at exit outlast an activation.
 _sites: dict[tuple[object, ...], Site] = {}
 _recent: deque[tuple[Site, float, int | None]] = deque(maxlen=MOST_RECENT)
 _unlisted = 0
 _blocked: list[str] = []
 # The enclosing constructors, or None while an attempt that is already counted is carried out.
 _scope: ContextVar[tuple[str, ...] | None] = ContextVar("forcecpu_scope", default=())
+_kept_on_cpu = ContextVar("forcecpu_kept_on_cpu", default=False)
+
+
+def on_cpu() -> bool:
+    """The decision for a call that is no attempt in itself, or whose size is known only once it has run."""
+    return in_force.enforcing or (_kept_on_cpu.get() and in_force.action is not None)
 
 
 def request(
@@ -53,11 +69,11 @@ def request(
     Raises GpuAttemptError in strict mode, unless the kind is "default" or `explicit` is false.
     The search for the call site starts `depth` frames up, which only a hot path needs to say.
     """
-    action = _action
+    action = in_force.action
     inside = _scope.get()
     if action is None or inside is None:
-        return redirecting
-    if action == "blocked" and (not explicit or kind == "default"):
+        return on_cpu()
+    if action != "redirected" and (_kept_on_cpu.get() if action == "allowed" else not explicit or kind == "default"):
         action = "redirected"
     try:
         frame = _getframe(depth)
@@ -76,34 +92,41 @@ def request(
         site.bytes += nbytes
     now = time()
     _recent.append((site, now, nbytes))
-    if _log is not None:
-        _log.write(site, now, nbytes)
+    if (log := in_force.log) is not None:
+        log.write(site, now, nbytes)
+    if sinks.ids:
+        _emit(site, now, nbytes, frame)
     if site.count == 1:
         summary.announce(site, summary.describe(site, nbytes))
     if action == "blocked":
         message = f"{api} asked for {device or 'a GPU'} at {site.file}:{site.line}, which strict mode forbids"
         _blocked[1:] = [message]
         raise GpuAttemptError(message)
-    return redirecting
+    return action == "redirected"
 
 
-def query(framework: str, api: str, device: str | None, pretended: object = None) -> None:
-    """Logs a question about the GPU, once per line. `pretended` is the answer given, if it was not the truth."""
-    inside = _scope.get()
-    if _action is None or inside is None:
-        return
+def query(framework: str, api: str, device: str | None, pretended: object = None) -> bool:
+    """Logs a question about the GPU, once per line. True means "answer for the CPU", False "ask the framework".
+
+    `pretended` is the answer given, if it was not the truth.
+    """
+    inside, decision = _scope.get(), on_cpu()
+    if in_force.action is None or inside is None:
+        return decision
     frame = frames.call_site()
     key = (frame.f_code.co_filename, frame.f_lineno, api)
     site = _sites.get(key)
     if site is None:
-        action = "redirected" if redirecting else "allowed"
-        site = _add_site(key, "query", framework, api, device, frame, inside, action)
+        site = _add_site(key, "query", framework, api, device, frame, inside, "redirected" if decision else "allowed")
         now = time()
         _recent.append((site, now, None))
-        if _log is not None:
-            _log.write(site, now, None)
+        if (log := in_force.log) is not None:
+            log.write(site, now, None)
+        if sinks.ids:
+            _emit(site, now, None, frame)
     if pretended is not None:
         summary.announce(site, f"{api} answered {pretended} so that the program goes on")
+    return decision
 
 
 class already_counted:
@@ -119,18 +142,21 @@ class already_counted:
 
 
 class inside:
-    """`with inside(name):` ties the attempts of the block to a constructor."""
+    """`with inside(name):` ties the attempts of the block, in this thread or task, to a constructor.
 
-    __slots__ = ("_name", "_token")
+    With `on_cpu`, they are kept on the CPU even in a mode that leaves the GPU to the program.
+    """
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, name: str, on_cpu: bool = False) -> None:
+        self._name, self._on_cpu = name, on_cpu
 
     def __enter__(self) -> None:
         outer = _scope.get()
         self._token = _scope.set(None if outer is None else (*outer, self._name))
+        self._kept = _kept_on_cpu.set(self._on_cpu or _kept_on_cpu.get())
 
     def __exit__(self, *error: object) -> None:
+        _kept_on_cpu.reset(self._kept)
         _scope.reset(self._token)
 
 
@@ -148,31 +174,37 @@ def take_blocked() -> str | None:
 
 
 def start(settings: Settings, log: LogFile | None) -> None:
-    global _action, _log, pretend, redirecting
-    _action = _ACTIONS.get(settings.mode)
-    _log = log
-    pretend = settings.pretend
-    redirecting = settings.enforcing
-    console.quiet = settings.quiet
+    """Puts settings into force. Each field goes straight from its old value to its new one."""
+    _check_log()
+    in_force.log = log
+    in_force.pretend, in_force.enforcing = settings.pretend, settings.enforcing
+    in_force.action = _ACTIONS.get(settings.mode)
+    console.set_quiet(settings.quiet)
 
 
 def stop() -> None:
-    global _action, _log, redirecting
-    _action, redirecting = None, False
-    if _log is not None:
-        _log.check()
-        _log.close()
-        _log = None
+    in_force.action, in_force.enforcing = None, False
+    _check_log()
 
 
 def show_summary() -> None:
     """Prints the table of what has happened since it was last printed."""
     global _unlisted
-    if _log is not None:
-        _log.check()
+    _check_log()
     summary.show(list(_sites.values()), _unlisted)
     _sites.clear()
     _unlisted = 0
+
+
+def _check_log() -> None:
+    if in_force.log is not None:
+        in_force.log.check()
+
+
+def _emit(site: Site, now: float, nbytes: int | None, frame: FrameType) -> None:
+    # What a sink itself asks of a framework must not come back to it.
+    with already_counted():
+        sinks.emit(site.attempt(now, os.getpid(), nbytes), summary.describe(site, nbytes), frame)
 
 
 def _add_site(
@@ -191,7 +223,7 @@ def _add_site(
         for stale, site in sorted(_sites.copy().items(), key=lambda item: item[1].bytes)[: MOST_SITES // 2]:
             _sites.pop(stale, None)
             _unlisted += site.count
-    file = frames.display_name(frame.f_code.co_filename)
+    file = frames.file_name(frame)
     site = Site(kind, framework, api, device, file, frame.f_lineno or 0, frame.f_code.co_name, inside, action)
     return _sites.setdefault(key, site)
 

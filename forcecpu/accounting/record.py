@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from .. import pickling
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -18,24 +20,12 @@ class Attempt(dict):  # type: ignore[type-arg]
         except KeyError:
             raise AttributeError(name) from None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickling.public_class(Attempt), (dict(self),)
+
 
 class Site:
     """Everything that repeated attempts have in common, with their running totals."""
-
-    __slots__ = (
-        "action",
-        "api",
-        "bytes",
-        "count",
-        "device",
-        "file",
-        "framework",
-        "function",
-        "inside",
-        "kind",
-        "line",
-        "template",
-    )
 
     def __init__(
         self,

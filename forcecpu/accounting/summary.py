@@ -15,14 +15,15 @@ if TYPE_CHECKING:
 MOST_LINES = 20
 MOST_ROWS = 10
 
-announcing = True
+muted: list[object] = []
+"""While this holds anything, new call sites are not announced."""
 _announced: set[tuple[str, int]] = set()
 
 
 def announce(site: Site, message: str) -> None:
     """Says `message` about the site's line, unless that line has been mentioned or too many have."""
     place = (site.file, site.line)
-    if not announcing or len(_announced) > MOST_LINES or place in _announced:
+    if muted or len(_announced) > MOST_LINES or place in _announced:
         return
     _announced.add(place)
     if len(_announced) > MOST_LINES:
@@ -32,6 +33,8 @@ def announce(site: Site, message: str) -> None:
 
 
 def describe(site: Site, nbytes: int | None) -> str:
+    if site.kind == "query":
+        return f"{site.api} asked about {site.device or 'a GPU'}"
     outcome = {"redirected": "kept on the CPU", "blocked": "blocked", "allowed": "allowed"}[site.action]
     if site.kind == "kernel":
         return f"{site.api} {'served by a CPU stand-in' if site.action == 'redirected' else outcome}"

@@ -15,7 +15,7 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .. import __version__, activation, libraries
+from .. import __version__, frameworks, libraries, rules
 from ..accounting import text
 from ..accounting.logfile import LogFile
 from ..process import environment
@@ -60,7 +60,7 @@ def _examine(command: Command) -> Iterator[Finding]:
     yield _settings(command)
     yield from _toggle()
     yield from _children()
-    for name in activation.FRAMEWORKS:
+    for name in frameworks.NAMES:
         yield from _framework(name)
     yield from _rules()
 
@@ -76,14 +76,14 @@ def _lines(finding: Finding) -> Iterator[str]:
 def _settings(command: Command) -> Finding:
     try:
         settings = command.settings()
-        rules = libraries.read_rules(settings.rules)
+        user_rules = rules.read(settings.rules)
         _try_log(settings.log)
         switched_off = mode_in(os.environ) == OFF
     except SettingsError as error:
         return Finding(FAIL, "settings", str(error), "correct the option, or its FORCECPU variable")
     detail = f"mode {settings.mode}, pretend {settings.pretend}, log {settings.log or 'none'}"
     if settings.rules:
-        detail += f", {text.counted(len(rules), 'rule')} from {settings.rules}"
+        detail += f", {text.counted(len(user_rules), 'rule')} from {settings.rules}"
     if switched_off:
         return Finding(NOTE, "settings", f"{detail}; FORCECPU is set to off, so `import forcecpu` does nothing")
     if not settings.enforcing:
@@ -150,6 +150,8 @@ def _framework(name: str) -> Iterator[Finding]:
     if found["redirected"] and not found["problems"]:
         yield Finding(OK, name, f"{detail}; .cuda() stays on the CPU and is logged")
         yield Finding("", "", f"patched: {', '.join(found['subjects'])}")
+        if found["skipped"]:
+            yield Finding("", "", f"private names that this version lacks: {', '.join(found['skipped'])}")
         return
     problems = found["problems"][:_MOST_PROBLEMS] or [".cuda() was not redirected and logged"]
     if len(found["problems"]) > _MOST_PROBLEMS:

@@ -6,7 +6,7 @@ import errno
 import os
 import signal
 
-from .. import libraries
+from .. import rules
 from ..accounting import console
 from ..accounting.logfile import LogFile
 from ..process import environment
@@ -33,7 +33,7 @@ def child_environment(command: list[str], settings: Settings) -> dict[str, str]:
     environ = {name: value for name, value in os.environ.items() if name not in VARIABLES}
     if settings.mode == OFF:
         return {**environ, "FORCECPU": OFF}
-    libraries.read_rules(settings.rules)
+    rules.read(settings.rules)
     if settings.log is not None:
         LogFile(settings.log).close()
     if settings.mode == "follow" and asks_for_cpu(command[1:]):

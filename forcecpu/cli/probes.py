@@ -6,20 +6,19 @@ import ctypes
 import importlib
 import json
 import os
-import sys
 from typing import Any
 
-from .. import activation, isolation
+from .. import activation, frameworks, isolation
 from ..accounting import policy
 
 MARK = "forcecpu probe: "
 
 
 def answer(subject: str) -> None:
-    if not policy.redirecting:
+    if not policy.on_cpu():
         raise SystemExit("forcecpu was loaded, but is off")
     findings = {}
-    if subject in activation.FRAMEWORKS:
+    if subject in frameworks.NAMES:
         findings = _framework(subject)
     elif subject == "process":
         findings = _process()
@@ -27,7 +26,8 @@ def answer(subject: str) -> None:
 
 
 def _process() -> dict[str, Any]:
-    isolation.load("forcecpu.patching.proxy")
+    with isolation.View():
+        from ..patching import proxy  # noqa: F401
     versions = {name: isolation.load(name).__version__ for name in ("wrapt", "loguru")}
     return {"versions": versions, "gpus": _gpus_seen()}
 
@@ -48,23 +48,19 @@ def _gpus_seen() -> int | None:
 def _framework(name: str) -> dict[str, Any]:
     framework = importlib.import_module(name)
     assert activation.current is not None
-    patches = activation.current.group(name)
+    patches = activation.current.groups[name]
     findings = {
         "version": str(framework.__version__),
         "build": _build(framework.version),
         "patches": len(patches.applied),
-        "subjects": _subjects(name),
+        "subjects": sorted({step.partition(".")[0] for step in frameworks.package(name).STEPS} - {"core", "compat"}),
+        "skipped": [skipped for skipped in patches.skipped if "._" in skipped[skipped.rindex(".") :]],
         "problems": list(patches.problems),
     }
     tensor = framework.ones([2]).cuda()
     place = str(tensor.device if name == "torch" else tensor.place)
     logged = any(attempt["kind"] == "allocation" for attempt in policy.attempts())
     return {**findings, "redirected": logged and "cpu" in place.lower()}
-
-
-def _subjects(name: str) -> list[str]:
-    package = sys.modules.get(f"forcecpu.frameworks.{name}")
-    return sorted(subject for subject, module in vars(package).items() if hasattr(module, "install")) if package else []
 
 
 def _build(version: Any) -> str:

@@ -21,8 +21,12 @@ _STANDARD_FOLDER = os.path.dirname(os.__file__) + os.sep
 _MOST_FILES = 20_000
 
 owners: dict[str, int] = {}
-display_name: Callable[[str], str] = str
-"""Turns a code object's file name into the one that people see. A notebook names its cells here."""
+file_namers: list[Callable[[str], str]] = []
+"""The last of these turns a code object's file name into the one that people see, as for a notebook's cells."""
+
+
+def file_name(frame: FrameType) -> str:
+    return file_namers[-1](frame.f_code.co_filename) if file_namers else frame.f_code.co_filename
 
 
 def is_ours_or_framework(module_name: str) -> bool:
@@ -73,3 +77,17 @@ def call_site(start: FrameType | None = None) -> FrameType:
             return frame
         frame = frame.f_back
     return caller()
+
+
+def is_interruption(error: BaseException) -> bool:
+    """Whether `error` is no fault of the code that it stopped: Ctrl-C, a timeout by signal, or a lack of resources."""
+    if not isinstance(error, Exception) or isinstance(error, (MemoryError, RecursionError)):
+        return True
+    traceback = error.__traceback__
+    while traceback is not None and (traceback := traceback.tb_next) is not None:
+        # A signal handler is given the frame that it interrupts, by name or in `*args`.
+        frame = traceback.tb_frame
+        values = () if owner(frame) == OURS or frame.f_back is None else frame.f_locals.values()
+        if any(item is frame.f_back for value in values for item in (value if type(value) is tuple else [value])):
+            return True
+    return False

@@ -6,11 +6,19 @@ import bisect
 import dis
 import functools
 import re
+from collections.abc import Callable, Iterator
 from types import CodeType, FrameType
+from typing import Any, TypeVar
+
+from .. import state
 
 JUMPS = {*dis.hasjrel, *dis.hasjabs}
 _VARIABLES = ("_FAST", "_NAME", "_GLOBAL", "_DEREF")
 _ASKING = ("CALL", "LOAD_ATTR", "COMPARE_OP", "FORMAT", "FOR_ITER")
+_MOST_SITES = 10_000
+
+Instruction = dis.Instruction
+Result = TypeVar("Result")
 
 
 class Listing:
@@ -65,3 +73,39 @@ def words_before(frame: FrameType) -> list[str]:
         argument = frame.f_code.co_consts[step.arg or 0] if step.opname == "KW_NAMES" else step.argval
         words += argument if type(argument) is tuple else [argument]
     return [word for word in words if type(word) is str]
+
+
+def of(code: CodeType) -> list[Instruction]:
+    return [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+
+
+def nested(code: CodeType) -> Iterator[CodeType]:
+    """A code object and those of the functions and classes in it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from nested(constant)
+
+
+def in_progress(frame: FrameType) -> tuple[str, int]:
+    """The name and the argument of the instruction that the frame is carrying out."""
+    operation, argument = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2]
+    return dis.opname[operation], argument
+
+
+def once_per_site(read: Callable[..., Result]) -> Callable[..., Result]:
+    """Keeps the result of `read(frame, *args)` for each call site, until the activation ends."""
+    # The code object keeps the id in the key taken.
+    results: dict[tuple[object, ...], tuple[Result, CodeType]] = {}
+    state.resets.append(results.clear)
+
+    def cached(frame: FrameType, *args: Any) -> Result:
+        key = (id(frame.f_code), frame.f_lasti, args)
+        known = results.get(key)
+        if known is None:
+            if len(results) >= _MOST_SITES:
+                results.clear()
+            known = results[key] = (read(frame, *args), frame.f_code)
+        return known[0]
+
+    return cached

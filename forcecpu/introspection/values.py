@@ -37,7 +37,7 @@ class Value(NamedTuple):
 
 
 class Device(NamedTuple):
-    """What `torch.device(text)` returns, as far as a guard looks at it."""
+    """What `torch.device(text)` returns, as far as a GPU check looks at it."""
 
     type: str
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import sys
-from _thread import get_ident
 
 from .. import isolation
+from ..patching import imports
 from . import catalogue
 
 TYPE_CHECKING = False
@@ -16,21 +16,25 @@ if TYPE_CHECKING:
 
     from ..patching.patches import Patches
 
+_installed: list[Patches] = []
+
 
 def install(patches: Patches) -> None:
-    finder = _Finder(patches)
+    def find_spec(name: str, path: Sequence[str] | None, spec: ModuleSpec | None) -> ModuleSpec | None:
+        with isolation.View():
+            from .loading import importing
+        return importing.find_spec(patches, name, path, spec)
 
-    def remove_finder() -> None:
-        sys.meta_path = [other for other in sys.meta_path if other is not finder]
+    def patch_builds(cpp_extension: Any) -> None:
+        with isolation.View():
+            from .loading import building
+        building.install(patches, cpp_extension)
 
-    # A new list, because an import in progress is iterating over the old one.
-    sys.meta_path = [finder, *sys.meta_path]
-    patches.on_undo(remove_finder)
-    patches.on_import(
-        "torch.utils.cpp_extension",
-        lambda module: isolation.load("forcecpu.kernels.loading.building").install(patches, module),
-    )
-    finder.adapt_loaded()
+    patches.on_undo(imports.adapt_specs(catalogue.may_have_stand_in, find_spec))
+    patches.on_import("torch.utils.cpp_extension", patch_builds)
+    patches.on_undo(_installed.clear)
+    _installed.append(patches)
+    _adapt_loaded()
 
 
 def register_kernel(name: str, function: Callable[..., Any] | None = None) -> Any:
@@ -47,26 +51,13 @@ def register_kernel(name: str, function: Callable[..., Any] | None = None) -> An
     if not callable(function):
         raise TypeError(f"the stand-in for {name} must be callable, not {type(function).__name__}")
     catalogue.registered.setdefault(module, {})[kernel] = function
-    for finder in sys.meta_path:
-        if isinstance(finder, _Finder):
-            finder.adapt_loaded()
+    _adapt_loaded()
     return function
 
 
-class _Finder:
-    def __init__(self, patches: Patches) -> None:
-        self._patches = patches
-        self._searching: set[tuple[int, str]] = set()
-
-    def find_spec(self, name: str, path: Sequence[str] | None = None, target: Any = None) -> ModuleSpec | None:
-        if not catalogue.may_have_stand_in(name) or (get_ident(), name) in self._searching:
-            return None
-        self._searching.add((get_ident(), name))
-        try:
-            return isolation.load("forcecpu.kernels.loading.importing").find_spec(self._patches, name, path, target)
-        finally:
-            self._searching.discard((get_ident(), name))
-
-    def adapt_loaded(self) -> None:
+def _adapt_loaded() -> None:
+    for patches in _installed:
         for name in filter(catalogue.may_have_stand_in, list(sys.modules)):
-            isolation.load("forcecpu.kernels.loading.importing").adapt_loaded(self._patches, name)
+            with isolation.View():
+                from .loading import importing
+            importing.adapt_loaded(patches, name)

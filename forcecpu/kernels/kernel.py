@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .. import isolation
+from .. import isolation, pickling
 from ..accounting import errors, policy
 from . import catalogue
 
@@ -32,6 +32,7 @@ class Kernel:
         target: str | None,
         original: Callable[..., Any] | None = None,
         try_original: bool = False,
+        home: object = None,
     ) -> None:
         self.__module__, self.__name__, self.__qualname__ = module, name, name
         self._public_module = module.removesuffix(".flash_attn_interface")
@@ -41,10 +42,11 @@ class Kernel:
         self._original = original
         self._try_original = try_original
         self._refused = False
+        self._home = home or pickling.module(module)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         original = self._original
-        if original is not None and not policy.redirecting:
+        if original is not None and not policy.on_cpu():
             if not self._try_original or any(_is_on_gpu(value) for value in (*args, *kwargs.values())):
                 policy.request("kernel", "torch", self._api, "cuda")
             return original(*args, **kwargs)
@@ -81,7 +83,12 @@ class Kernel:
     def __reduce__(self) -> Any:
         if getattr(sys.modules.get(self.__module__), self.__name__, None) is self:
             return self.__name__
-        return Kernel, (self.__module__, self.__name__, self._target)
+        return getattr, (self._home, self.__name__)
+
+    def __deepcopy__(self, memo: object = None) -> Kernel:
+        return self
+
+    __copy__ = __deepcopy__
 
     def __repr__(self) -> str:
         return f"<forcecpu stand-in for {self._api}>"

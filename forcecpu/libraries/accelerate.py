@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..accounting import policy
+from ..queries import answers
 from ..rules.vocabulary import AUTO, CPU, GPU, Argument, Rule, device, flag, read_device
 
 NAME = "Accelerate"
@@ -20,7 +20,7 @@ def _read_map(value: Any) -> str | None:
 
 def _map_on_cpu(value: Any) -> Any:
     # A strategy finds no GPU, unless one is pretended, and may still spread a model over memory and disk.
-    if _read_map(value) not in ((GPU, AUTO) if policy.pretend == "always" else (GPU,)):
+    if _read_map(value) not in ((GPU, AUTO) if answers.always_pretends() else (GPU,)):
         return value
     if isinstance(value, dict):
         return {part: "cpu" if read_device(place) == GPU else place for part, place in value.items()}

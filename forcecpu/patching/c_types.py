@@ -34,14 +34,14 @@ def patch_call(patches: Patches, cls: type, construct: Callable[..., Any]) -> No
     namespace = {"__call__": __call__, "__module__": vars(type)["__module__"], "__doc__": vars(type)["__doc__"]}
     intercepting = type(metaclass)(metaclass.__name__, (metaclass,), namespace)
     _keep_alive.append(intercepting)
-    slot.value = id(intercepting)
-    patches.applied.append(f"{cls.__module__}.{cls.__name__}")
 
     def restore() -> None:
         if slot.value == id(intercepting):
             slot.value = id(metaclass)
 
     patches.on_undo(restore)
+    patches.record(cls, "()", None, intercepting)
+    slot.value = id(intercepting)
 
 
 def patch_getter(patches: Patches, cls: type, name: str, make: Callable[[Any], Callable[[Any], Any]]) -> None:
@@ -80,11 +80,11 @@ def _set(patches: Patches, cls: type, name: str, value: object) -> None:
     def assign(attribute: object) -> None:
         _keep_alive.append(attribute)
         if attribute is None:
-            del namespace[name]
+            namespace.pop(name, None)
         else:
             namespace[name] = attribute
         ctypes.pythonapi.PyType_Modified(ctypes.py_object(cls))
 
-    assign(value)
-    patches.applied.append(f"{cls.__module__}.{cls.__name__}.{name}")
     patches.on_undo(lambda: assign(original))
+    patches.record(cls, name, None, value)
+    assign(value)

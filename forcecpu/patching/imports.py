@@ -1,4 +1,4 @@
-"""Runs callbacks after a module is imported, without ever importing it."""
+"""The one import hook: runs callbacks after a module is imported, without ever importing it."""
 
 from __future__ import annotations
 
@@ -12,67 +12,59 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
+    Adapter = Callable[[str, Sequence[str] | None, ModuleSpec | None], ModuleSpec | None]
+
 _callbacks: dict[str, list[Callable[[Any], None]]] = {}
-_preparations: dict[str, Callable[[], None]] = {}
-_observers: list[Callable[[ModuleSpec], None]] = []
+_preparations: dict[str, Callable[[], object]] = {}
+_adapters: dict[Adapter, Callable[[str], object]] = {}
 _searching: set[tuple[int, str]] = set()
 
 
-def when_imported(name: str, callback: Callable[[Any], None]) -> Callable[[], None]:
-    """Calls `callback(module)` now if `name` is loaded, and after each later import or reload. Returns the undo."""
+def when_imported(name: str, callback: Callable[[Any], None]) -> None:
+    """Calls `callback(module)` now if `name` is loaded, and after each later import or reload."""
     _callbacks.setdefault(name, []).append(callback)
     _place_finder()
-
-    def cancel() -> None:
-        _discard(_callbacks.get(name, []), callback)
-        if not _callbacks.get(name):
-            _callbacks.pop(name, None)
-        _place_finder()
-
-    module = sys.modules.get(name)
-    if module is not None:
-        try:
-            callback(module)
-        except BaseException:
-            cancel()
-            raise
-    return cancel
+    if (module := sys.modules.get(name)) is not None:
+        callback(module)
 
 
-def before_import(name: str, prepare: Callable[[], None]) -> Callable[[], object]:
+def forget(name: str, callback: Callable[[Any], None]) -> None:
+    _callbacks[name] = [other for other in _callbacks.get(name, ()) if other is not callback]
+    if not _callbacks[name]:
+        del _callbacks[name]
+    _place_finder()
+
+
+def before_import(name: str, prepare: Callable[[], object]) -> Callable[[], object]:
     """Calls `prepare()` just before a module watched with `when_imported` is executed. Returns the undo."""
     _preparations[name] = prepare
     return lambda: _preparations.pop(name, None)
 
 
-def before_any_import(observer: Callable[[ModuleSpec], None]) -> Callable[[], None]:
-    """Shows `observer` the spec of every module that is about to load. Returns the undo."""
-    _observers.append(observer)
+def adapt_specs(wanted: Callable[[str], object], adapter: Adapter) -> Callable[[], None]:
+    """Has `adapter(name, path, spec)` answer the searches for `wanted` names, found or not. Returns the undo."""
+    _adapters[adapter] = wanted
     _place_finder()
 
     def cancel() -> None:
-        _discard(_observers, observer)
+        _adapters.pop(adapter, None)
         _place_finder()
 
     return cancel
 
 
-def _discard(items: list[Any], item: object) -> None:
-    if item in items:
-        items.remove(item)
-
-
 def _place_finder() -> None:
     # A new list, because an import in progress is iterating over the old one.
     others = [finder for finder in sys.meta_path if finder is not _FINDER]
-    wanted: list[Any] = [_FINDER, *others] if _callbacks or _observers else others
+    wanted: list[Any] = [_FINDER, *others] if _callbacks or _adapters else others
     if wanted != sys.meta_path:
         sys.meta_path = wanted
 
 
 class _Finder:
     def find_spec(self, name: str, path: Sequence[str] | None = None, target: Any = None) -> ModuleSpec | None:
-        if name not in _callbacks and not _observers:
+        adapters = [adapter for adapter, wanted in _adapters.copy().items() if wanted(name)]
+        if name not in _callbacks and not adapters:
             return None
         # Other hooks, such as wrapt's, delegate to the whole of sys.meta_path as we do.
         search = (get_ident(), name)
@@ -81,12 +73,12 @@ class _Finder:
         _searching.add(search)
         try:
             spec = self._find_elsewhere(name, path, target)
+            for adapter in adapters:
+                spec = adapter(name, path, spec)
         finally:
             _searching.discard(search)
         if spec is None:
             return None
-        for observer in tuple(_observers):
-            observer(spec)
         if name in _callbacks and hasattr(spec.loader, "exec_module"):
             spec.loader = _NotifyingLoader(spec)  # type: ignore[assignment]
         elif name in _callbacks and spec.loader is not None:

@@ -1,12 +1,15 @@
-"""A group of patches that are applied together and undone together."""
+"""A group of patches that are applied in steps and undone together."""
 
 from __future__ import annotations
 
-import sys
+import os
+from _thread import get_ident
 
 from .. import isolation
 from ..accounting import console
-from . import imports
+from ..introspection import frames
+from . import imports, names
+from .names import ABSENT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,181 +18,207 @@ if TYPE_CHECKING:
 
     Wrapper = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
 
-_ABSENT = object()
-_MODULE = type(sys)
+
+class _Transaction:
+    """What a step and the steps nested in it have changed so far."""
+
+    def __init__(self, patches: Patches, repeats: bool = False) -> None:
+        self.patches = patches
+        self.repeats = repeats
+        self.undo_keys: list[object] = []
+        self.to_rebind: dict[int, tuple[object, object]] = {}
+
+    def roll_back(self, keep: int = 0) -> None:
+        while len(self.undo_keys) > keep:
+            self.patches._undo.pop(self.undo_keys.pop(), tuple)()
+
+
+# By thread, and not under one lock: a step may import a module whose importer is waiting to run a step.
+_open: dict[int, tuple[_Transaction, ...]] = {}
 
 
 class Patches:
-    """Owners are modules or classes. A name that the owner lacks raises AttributeError unless `optional`."""
+    """Owners are modules or classes. The methods that patch take these options.
+
+    `optional`: a name that the owner lacks is passed over, where it would be an error.
+    `stacks`: the patch goes round an earlier one of the same name, where that would be an error.
+    `rebind`: other modules' names for a module's function are pointed at the replacement too.
+    """
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.applied: list[str] = []
+        self.applied: dict[tuple[int, str], tuple[object, object]] = {}
+        self.skipped: list[str] = []
         self.problems: list[str] = []
         # Each is told of every later patch, as (original, replacement).
         self.observers: list[Callable[[object, object], None]] = []
-        # Emptied by undo(). wrapt tests its truth in C, and skips the wrappers that could not be removed.
-        self._live = [True]
-        self._undo: list[Callable[[], object]] = []
-        self._open_steps = 0
-        self._placed: dict[int, object] = {}
-        self._to_rebind: dict[int, tuple[object, object]] = {}
+        self._undo: dict[object, Callable[[], object]] = {}
+        self._outside_steps = _Transaction(self)
 
-    def wrap(self, owner: Any, name: str, wrapper: Wrapper, *, optional: bool = False, rebind: bool = True) -> Any:
-        """Routes calls through `wrapper(wrapped, instance, args, kwargs)`. Returns the new attribute, or None."""
-        original = self._original(owner, name, optional)
-        if original is _ABSENT:
+    def wrap(self, owner: Any, name: str, wrapper: Wrapper, on_cpu_only: bool = False, **options: bool) -> Any:
+        """Has wrapt send calls through `wrapper(wrapped, instance, args, kwargs)`. Returns the handle, or None."""
+        original = self._original(owner, name, **options)
+        if original is ABSENT:
             return None
-        proxy = isolation.load("forcecpu.patching.proxy")
-        handle = proxy.PatchedFunction(original, wrapper, self._live)
-        self._place(owner, name, original, handle, rebind, lambda: proxy.remove(owner, name, handle))
-        return handle
+        with isolation.View():
+            from . import proxy
+        handle = proxy.PatchedFunction(owner, name, original, wrapper, on_cpu_only)
+        self.on_undo(lambda: proxy.remove(owner, name, handle))
+        self.record(owner, name, original, handle, options.get("rebind", True))
+        return proxy.install(owner, name, handle)
 
-    def around(
-        self, owner: Any, name: str, make: Callable[[Any], Any], *, optional: bool = False, rebind: bool = True
-    ) -> Any:
-        """Installs the plain function `make(original)`: faster than `wrap`, and needs no wrapt.
+    def redirect(self, owner: Any, name: str, wrapper: Wrapper, **options: bool) -> Any:
+        """`wrap` for the calls that the policy keeps on the CPU. Any other goes straight to the original."""
+        return self.wrap(owner, name, wrapper, True, **options)
+
+    def around(self, owner: Any, name: str, make: Callable[[Any], Any], **options: bool) -> Any:
+        """Installs the plain function `make(original)`. For start-up and hot paths, which cannot afford wrapt.
 
         Another patcher may keep it alive after undo(), so it has to pass calls on when the policy says so.
         """
-        original = self._original(owner, name, optional)
-        if original is _ABSENT:
+        original = self._original(owner, name, **options)
+        if original is ABSENT:
             return None
-        if hasattr(original, "_self_wrapper") and type(original).__name__ != "PatchedFunction":
-            return self._around_proxy(owner, name, make, rebind)
+        if hasattr(original, "_self_wrapper") and not hasattr(original, "_self_home"):
+            return self._around_proxy(owner, name, make, options)
         replacement = make(original)
-        for attribute in ("__module__", "__name__", "__qualname__", "__doc__"):
-            if hasattr(original, attribute):
-                setattr(replacement, attribute, getattr(original, attribute))
-        if isinstance(owner, type):
-            replacement.__module__, replacement.__qualname__ = owner.__module__, f"{owner.__qualname__}.{name}"
-        replacement.__wrapped__ = original
-        self._place(owner, name, original, replacement, rebind)
+        replacement.__doc__, replacement.__wrapped__ = original.__doc__, original
+        self._assign(owner, name, original, replacement, options.get("rebind", True))
         return replacement
 
-    def set(self, owner: Any, name: str, value: object, *, rebind: bool = False) -> None:
+    def set(self, owner: Any, name: str, value: object, rebind: bool = False, stacks: bool = False) -> None:
         """Assigns an attribute, which need not exist yet."""
-        self._place(owner, name, _lookup(owner, name), value, rebind)
+        original = names.lookup(owner, name)
+        if stacks or not self._is_repeat(owner, name, original):
+            self._assign(owner, name, original, value, rebind)
+
+    def append(self, items: list[Any], item: object) -> None:
+        """Adds to a list of somebody else's."""
+        self.on_undo(lambda: items.__setitem__(slice(None), [other for other in items if other is not item]))
+        items.append(item)
+
+    def record(self, owner: Any, name: str, original: object, replacement: object, rebind: bool = False) -> None:
+        """Enters a patch that is about to be made."""
+        key, to_rebind = (id(owner), name), self._transaction().to_rebind
+        earlier = self.applied.get(key)
+        self.on_undo(lambda: self.applied.update({key: earlier}) if earlier else self.applied.pop(key, None))
+        self.applied[key] = (owner, replacement)
+        for observer in self.observers:
+            observer(original, replacement)
+        if rebind and isinstance(owner, type(os)) and original is not ABSENT:
+            self.on_undo(lambda: to_rebind.pop(id(original), None))
+            to_rebind[id(original)] = (original, replacement)
 
     def on_undo(self, action: Callable[[], object]) -> None:
-        self._undo.append(action)
+        """Call this before making the change, which Ctrl-C could otherwise cut off from its undo."""
+        self._transaction().undo_keys.append(key := object())
+        self._undo[key] = action
 
-    def on_import(self, module: str, install: Callable[[Any], None]) -> None:
+    def on_import(self, module: str, install: Callable[[Any], object]) -> None:
         """Runs `install(module)` as a step, now if the module is loaded and after each import of it."""
+        runs: list[bool] = []
+        asker = self._transaction()
 
         def installed(loaded: Any) -> None:
-            self.step(module, install, loaded)
+            # A reload may leave some of our patches in place.
+            self.step(module, install, loaded, apart=asker is not self._transaction(), repeats=bool(runs))
+            runs[:] = [True]
 
-        self.on_undo(imports.when_imported(module, installed))
+        self.on_undo(lambda: imports.forget(module, installed))
+        imports.when_imported(module, installed)
 
-    def step(self, subject: str, install: Callable[..., object], *args: Any) -> bool:
-        """Runs `install(*args)`. A failure, as on an unknown version, is reported and the other steps go on."""
-        self._open_steps += 1
+    def step(
+        self, subject: str, install: Callable[..., object], *args: Any, apart: bool = False, repeats: bool = False
+    ) -> None:
+        """Runs `install(*args)`, and rolls it back if it fails.
+
+        A failure, as on an unknown version, is reported and the other steps go on. An interruption is raised again.
+        A step is rolled back with the step that it is nested in, unless it runs `apart`.
+        """
+        thread, transaction = get_ident(), self._transaction()
+        outer = _open.get(thread, ())
+        outermost = apart or repeats or transaction is self._outside_steps
+        transaction = _Transaction(self, repeats) if outermost else transaction
+        earlier = len(transaction.undo_keys)
         try:
+            _open[thread] = (*outer, transaction)
             install(*args)
-        except Exception as error:
-            problem = f"could not patch {subject} ({type(error).__name__}: {error})"
-            self.problems.append(problem)
-            console.error(f"{self.name}: {problem}")
-            return False
-        finally:
-            self._open_steps -= 1
             # Searching every module takes milliseconds, so nested steps share one search.
-            if not self._open_steps:
+            if outermost:
                 self.rebind()
-        return True
+        except BaseException as error:
+            transaction.roll_back(earlier)
+            if frames.is_interruption(error):
+                raise
+            self.problems.append(problem := f"could not patch {subject} ({type(error).__name__}: {error})")
+            console.error(f"{self.name}: {problem}")
+        finally:
+            _open[thread] = outer
 
     def rebind(self) -> None:
         """Points every module's other names for the functions patched so far at their replacements."""
-        pairs, self._to_rebind = self._to_rebind, {}
-        if pairs:
-            _swap_globals(pairs)
-            self.on_undo(lambda: _swap_globals({id(new): (new, _beneath(new, old)) for old, new in pairs.values()}))
+        to_rebind = self._transaction().to_rebind
+        if pairs := list(to_rebind.values()):
+            # Another patcher may take its own wrapper out from beneath ours.
+            self.on_undo(lambda: names.swap_globals([(new, getattr(new, "__wrapped__", old)) for old, new in pairs]))
+            names.swap_globals(pairs)
+            to_rebind.clear()
 
     def undo(self) -> None:
-        self._live.clear()
         while self._undo:
-            self._undo.pop()()
-        self.applied.clear()
-        self._placed.clear()
+            self._undo.popitem()[1]()
 
-    def _around_proxy(self, owner: Any, name: str, make: Callable[[Any], Any], rebind: bool) -> Any:
+    def _transaction(self) -> _Transaction:
+        return next((each for each in _open.get(get_ident(), ())[::-1] if each.patches is self), self._outside_steps)
+
+    def _original(
+        self, owner: Any, name: str, optional: bool = False, stacks: bool = False, rebind: bool = True
+    ) -> Any:
+        """What there is to patch, or ABSENT."""
+        original = names.lookup(owner, name)
+        if original is ABSENT:
+            if not optional:
+                raise AttributeError(f"{names.label(owner)} has no {name}")
+            self.skipped.append(f"{names.label(owner)}.{name}")
+        return original if stacks or not self._is_repeat(owner, name, original) else ABSENT
+
+    def _is_repeat(self, owner: Any, name: str, current: object) -> bool:
+        if self.applied.get((id(owner), name), (None, self))[1] is not current:
+            return False
+        if not self._transaction().repeats:
+            raise RuntimeError(f"{names.label(owner)}.{name} is patched twice, and the second does not say `stacks`")
+        return True
+
+    def _assign(self, owner: Any, name: str, original: object, replacement: object, rebind: bool) -> None:
+        inherited = hasattr(owner, "__dict__") and name not in vars(owner)
+
+        def restore() -> None:
+            if names.lookup(owner, name) is replacement:
+                delattr(owner, name) if inherited else setattr(owner, name, original)
+
+        names.rename(replacement, owner, name)
+        self.on_undo(restore)
+        self.record(owner, name, original, replacement, rebind)
+        setattr(owner, name, replacement)
+
+    def _around_proxy(self, owner: Any, name: str, make: Callable[[Any], Any], options: dict[str, bool]) -> Any:
         """Another patcher can take its wrapt wrapper out only from beneath a wrapt wrapper."""
-        handle: Any = None
         function = make(lambda *args, **kwargs: handle.__wrapped__(*args, **kwargs))
 
         def call(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             is_method = instance is not None and isinstance(owner, type)
             return function(instance, *args, **kwargs) if is_method else function(*args, **kwargs)
 
-        handle = self.wrap(owner, name, call, rebind=rebind)
+        handle: Any = self.wrap(owner, name, call, **options)
         return handle
 
-    def _original(self, owner: Any, name: str, optional: bool) -> Any:
-        original = _lookup(owner, name)
-        if original is _ABSENT and not optional:
-            raise AttributeError(f"{_label(owner)} has no {name}")
-        # A reload, or a second name for one class, brings us back to what is already ours.
-        return _ABSENT if self._placed.get(id(original)) == (id(owner), name) else original
 
-    def _place(
-        self,
-        owner: Any,
-        name: str,
-        original: object,
-        replacement: object,
-        rebind: bool,
-        dig_out: Callable[[], None] | None = None,
-    ) -> None:
-        inherited = hasattr(owner, "__dict__") and name not in vars(owner)
-        setattr(owner, name, replacement)
-        self._placed[id(replacement)] = (id(owner), name)
-        self.applied.append(f"{_label(owner)}.{name}")
-        for observer in self.observers:
-            observer(original, replacement)
-        if rebind and isinstance(owner, _MODULE) and original is not _ABSENT:
-            self._to_rebind[id(original)] = (original, replacement)
-
-        def restore() -> None:
-            current = _lookup(owner, name)
-            if current is replacement and inherited:
-                delattr(owner, name)
-            elif current is replacement:
-                setattr(owner, name, _beneath(replacement, original))
-            elif current is not original and dig_out is not None:
-                dig_out()
-
-        self.on_undo(restore)
+def _roll_back_lost_steps() -> None:
+    """A forked child has only one of its parent's threads, and nobody would finish the others' steps."""
+    for thread in _open.keys() - {get_ident()}:
+        for transaction in reversed(_open.pop(thread)):
+            transaction.roll_back()
 
 
-def _lookup(owner: Any, name: str) -> Any:
-    """The attribute as it is stored: a static method or a property is not unwrapped."""
-    if isinstance(owner, type):
-        for base in owner.__mro__:
-            if name in vars(base):
-                return vars(base)[name]
-    return getattr(owner, name, _ABSENT)
-
-
-def _beneath(replacement: Any, original: object) -> object:
-    """What to put back: another patcher may have taken its own wrapper out from beneath ours."""
-    return replacement.__wrapped__ if type(replacement).__name__ == "PatchedFunction" else original
-
-
-def _label(owner: Any) -> str:
-    if isinstance(owner, type):
-        return f"{owner.__module__}.{owner.__qualname__}"
-    return str(getattr(owner, "__name__", type(owner).__name__))
-
-
-def _swap_globals(pairs: dict[int, tuple[object, object]]) -> None:
-    for name, module in sys.modules.copy().items():
-        if not issubclass(type(module), _MODULE) or name.partition(".")[0] == "forcecpu":
-            continue
-        # Going round the module's own __getattribute__ leaves lazy modules unloaded.
-        namespace = _MODULE.__getattribute__(module, "__dict__")
-        # Compiled modules are where the originals come from.
-        if not str(namespace.get("__file__") or "").endswith((".so", ".pyd")) and "__builtins__" in namespace:
-            values = namespace.copy()
-            if not pairs.keys().isdisjoint(map(id, values.values())):
-                namespace.update({key: pairs[id(value)][1] for key, value in values.items() if id(value) in pairs})
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_roll_back_lost_steps)

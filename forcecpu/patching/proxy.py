@@ -1,15 +1,47 @@
-"""The wrapt wrapper that stands in for a patched function."""
+"""wrapt's part: the wrapper that stands in for a patched function, its installation and its removal."""
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import sys
+from types import MethodType
 from typing import Any
 
 import wrapt
 
+from .. import pickling
+from ..accounting import policy
+
+
+class _PatchedMethod(wrapt.BoundFunctionWrapper):  # type: ignore[type-arg]
+    """Copied and pickled like the method that it wraps."""
+
+    def __copy__(self) -> _PatchedMethod:
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        # The `copy` module leaves a built-in method bound to the object that it had.
+        if type(self.__wrapped__) is not MethodType or isinstance(self._self_instance, type):
+            return self
+        return self._self_parent.__get__(copy.deepcopy(self._self_instance, memo))
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        owner, name = self._self_parent._self_home
+        return getattr, (getattr(self.__wrapped__, "__self__", owner), name)
+
 
 class PatchedFunction(wrapt.FunctionWrapper):  # type: ignore[type-arg]
     """Equal to its original, and pickled and copied by name like a function."""
+
+    __bound_function_wrapper__ = _PatchedMethod
+
+    def __init__(self, owner: Any, name: str, original: Any, wrapper: Any, on_cpu_only: bool) -> None:
+        # wrapt tests a list's truth in C, which costs less than a call.
+        live = [True]
+        enabled: Any = (lambda: live and policy.on_cpu()) if on_cpu_only else live
+        super().__init__(original, wrapper, enabled)
+        self._self_home, self._self_live = (owner, name), live
 
     def __copy__(self) -> PatchedFunction:
         return self
@@ -18,16 +50,18 @@ class PatchedFunction(wrapt.FunctionWrapper):  # type: ignore[type-arg]
         return self
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        original = self.__wrapped__
-        module = sys.modules.get(getattr(original, "__module__", None) or "")
-        if getattr(module, original.__name__, None) is self:
-            return original.__name__
-        return original.__reduce_ex__(protocol) if isinstance(original, type(len)) else original.__qualname__
+        owner, name = self._self_home
+        if getattr(sys.modules.get(getattr(self, "__module__", None) or ""), name, None) is self:
+            return name
+        return getattr, (pickling.module(owner.__name__) if isinstance(owner, type(sys)) else owner, name)
+
+
+def install(owner: object, name: str, handle: PatchedFunction) -> Any:
+    return wrapt.wrap_object(owner, name, lambda *original: handle)
 
 
 def remove(owner: object, name: str, handle: PatchedFunction) -> None:
-    """Takes `handle` out from under other wrapt wrappers. Beneath any other kind it stays, switched off."""
-    try:
-        wrapt.unwrap_object(owner, name, handle)
-    except (AttributeError, LookupError, ValueError, RuntimeError, TypeError):
-        return
+    """Takes `handle` out, from under other wrapt wrappers too. Beneath any other kind it stays, switched off."""
+    handle._self_live.clear()
+    with contextlib.suppress(wrapt.WrapperNotOutermostError, wrapt.WrapperChainTooDeepError):
+        wrapt.unwrap_object(owner, name, handle, missing_ok=True)

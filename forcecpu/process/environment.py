@@ -7,6 +7,7 @@ it, and shows the script whatever the script wrote.
 from __future__ import annotations
 
 import os
+import sys
 
 from .. import isolation
 from ..settings import VARIABLES, SettingsError, parse_mode
@@ -51,7 +52,8 @@ def for_child(environ: Mapping[Any, Any], settings: Settings) -> dict[str, str]:
     return child
 
 
-def install(patches: Patches, settings: Settings) -> None:
+def install(patches: Patches, settings: Settings) -> Callable[[Settings], None]:
+    """Returns the function that hands other settings on. They must hide the GPU if these do, and only then."""
     live = [True]
     own: dict[str, str | None] = {}
     exported: dict[str, str | None] = dict.fromkeys(VARIABLES)
@@ -64,6 +66,13 @@ def install(patches: Patches, settings: Settings) -> None:
         _assign(name, value)
     written_by_script: set[str] = set()
     real_putenv = os.putenv
+
+    def change(new: Settings) -> None:
+        nonlocal settings
+        settings, kept = new, {name: own[name] for name in VARIABLES}
+        for name in VARIABLES:
+            _assign(name, new.as_environment().get(name))
+        own.update(kept)
 
     def restore() -> None:
         for name, value in own.items():
@@ -100,13 +109,13 @@ def install(patches: Patches, settings: Settings) -> None:
 
         return clear
 
-    def defaulting(original: Callable[[str, str], str]) -> Callable[[str, str], str]:
-        def setdefault(key: str, value: str) -> str:
+    def defaulting(original: Callable[..., str]) -> Callable[..., str]:
+        def setdefault(self: object, key: str, value: str) -> str:
             # Our placeholder is not a value that the script has to defer to.
-            if live and key in HIDDEN and key in own and key not in written_by_script:
+            if live and self is os.environ and key in HIDDEN and key in own and key not in written_by_script:
                 inherited = own[key]
                 os.environ[key] = value if inherited in (None, HIDDEN[key]) else str(inherited)
-            return original(key, value)
+            return original(self, key, value)
 
         return setdefault
 
@@ -126,6 +135,10 @@ def install(patches: Patches, settings: Settings) -> None:
     def patch_popen(subprocess: Any) -> None:
         patches.around(subprocess.Popen, "__init__", passing_on(_POPEN_ENV_POSITION))
 
+    def patch_loop(package: Any) -> None:
+        for method in ("subprocess_exec", "subprocess_shell") if hasattr(package, "Loop") else ():
+            patches.around(package.Loop, method, passing_on(sys.maxsize))
+
     had_search_path = "PYTHONPATH" in os.environ
     real_putenv("PYTHONPATH", _with_bootstrap(os.environ.get("PYTHONPATH")))
     patches.on_undo(restore)
@@ -134,10 +147,14 @@ def install(patches: Patches, settings: Settings) -> None:
     patches.around(os, "unsetenv", pinning)
     # From Python 3.15, `os.environ.clear()` goes round `unsetenv`.
     patches.around(os, "_clearenv", clearing, optional=True)
-    patches.around(os.environ, "setdefault", defaulting)
+    patches.around(type(os.environ), "setdefault", defaulting)
     for function, position in _ENV_POSITIONS.items():
         patches.around(os, function, passing_on(position), optional=True)
     patches.on_import("subprocess", patch_popen)
+    # These event loops start children through libuv, past `subprocess`. They take `env` by keyword only.
+    for package in ("uvloop", "winloop"):
+        patches.on_import(package, patch_loop)
+    return change
 
 
 def _name(key: Any) -> str:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from types import FrameType
 
+from .. import state
 from ..accounting import policy
+from ..accounting.policy import in_force
 from ..introspection import frames
 from . import gpu_checks, gpu_only_variables, transfer_branches
 from .gpu_checks import Answer
@@ -15,18 +17,27 @@ _COUNTS = (1, 2, 4, 8)
 # The kinds of GPU for which the user's code has turned out to have no CPU branch. From then on it is told yes
 # everywhere: a later `if is_available(): batch = ...` would otherwise leave the earlier batch in place.
 _needed: set[tuple[str, str]] = set()
+state.resets.append(_needed.clear)
+
+
+def always_pretends() -> bool:
+    return in_force.pretend == "always" and policy.on_cpu()
+
+
+def may_pretend() -> bool:
+    return in_force.pretend != "never" and policy.on_cpu()
 
 
 def available(framework: str, api: str, device: str, real: Callable[[], bool], truth: bool = False) -> bool:
     """The answer to a yes-or-no question. `real` is the framework's own; `truth` holds with the GPU hidden."""
     frame = frames.caller()
     if frames.owner(frame) == frames.FRAMEWORK:
-        return truth if policy.redirecting else real()
-    if not policy.redirecting:
+        return truth if policy.on_cpu() else real()
+    if not policy.on_cpu():
         policy.query(framework, api, device)
         return real()
     pretended = not truth and (
-        policy.pretend == "always" or (policy.pretend == "guards" and _needs_yes(frame, (framework, device)))
+        in_force.pretend == "always" or (in_force.pretend == "guards" and _needs_yes(frame, (framework, device)))
     )
     policy.query(framework, api, device, pretended or None)
     return truth or pretended
@@ -40,17 +51,17 @@ def _needs_yes(frame: FrameType, gpu: tuple[str, str]) -> bool:
 
 
 def count(framework: str, api: str, device: str, real: Callable[[], int]) -> int:
-    """The number of GPUs: 1 for the user's code, which divides by it, and 0 for libraries, unless guarded."""
+    """The number of GPUs: 1 for the user's code, which divides by it, 0 for libraries, or what a check needs."""
     frame = frames.caller()
     owner = frames.owner(frame)
     if owner == frames.FRAMEWORK:
-        return 0 if policy.redirecting else real()
-    if not policy.redirecting:
+        return 0 if policy.on_cpu() else real()
+    if not policy.on_cpu():
         policy.query(framework, api, device)
         return real()
     answer = 0
-    if policy.pretend != "never":
-        usual = int(owner == frames.USER or policy.pretend == "always")
+    if in_force.pretend != "never":
+        usual = int(owner == frames.USER or in_force.pretend == "always")
         answer = gpu_checks.answer_that_passes(frame, usual, _COUNTS[usual:]) or usual
     policy.query(framework, api, device, answer or None)
     return answer
@@ -58,7 +69,7 @@ def count(framework: str, api: str, device: str, real: Callable[[], int]) -> int
 
 def is_on_gpu(framework: str, api: str, device: str, would_be: bool = False, frame: FrameType | None = None) -> bool:
     """The answer for a tensor that is really on the CPU. `would_be`: it stands for one on the GPU."""
-    if would_be and policy.redirecting and policy.pretend == "always":
+    if would_be and always_pretends():
         policy.query(framework, api, device, True)
         return True
     return (answer_for_gpu_tensor if would_be else pretend_if_required)(framework, api, device, False, True, frame)
@@ -67,9 +78,9 @@ def is_on_gpu(framework: str, api: str, device: str, would_be: bool = False, fra
 def answer_for_gpu_tensor(
     framework: str, api: str, device: str, truth: Answer, gpu_answer: Answer, frame: FrameType | None = None
 ) -> Answer:
-    """`pretend_if_required` where `gpu_answer` is what a GPU would say, which is also given to a branch that only moves tensors."""
+    """Like `pretend_if_required`, but a branch that only moves tensors gets `gpu_answer` too."""
     frame = frame or frames.caller()
-    pretends = policy.redirecting and policy.pretend != "never" and frames.owner(frame) >= frames.LIBRARY
+    pretends = may_pretend() and frames.owner(frame) >= frames.LIBRARY
     if pretends and transfer_branches.only_moves(frame, truth, gpu_answer):
         policy.query(framework, api, device, gpu_answer)
         return gpu_answer
@@ -79,8 +90,8 @@ def answer_for_gpu_tensor(
 def pretend_if_required(
     framework: str, api: str, device: str, truth: Answer, gpu_answer: Answer, frame: FrameType | None = None
 ) -> Answer:
-    """`gpu_answer` inside a guard, and otherwise `truth`. Asked in inner loops, so only pretence is logged."""
-    if not policy.redirecting or policy.pretend == "never":
+    """`gpu_answer` inside a GPU check, and otherwise `truth`. Asked in inner loops, so only pretence is logged."""
+    if not may_pretend():
         return truth
     frame = frame or frames.caller()
     if frames.owner(frame) == frames.FRAMEWORK or gpu_checks.answer_that_passes(frame, truth, (gpu_answer,)) is None:

@@ -1,17 +1,17 @@
-"""Recognises a guard: a question whose true answer leads straight to an assert, a raise or an exit."""
+"""Recognises a GPU check: a question whose true answer leads straight to an assert, a raise or an exit."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from types import CodeType, FrameType
+from types import FrameType
 from typing import TypeVar
 
 from ..introspection import frames, lookahead, values
+from ..introspection.instructions import once_per_site
 from ..introspection.lookahead import Ending
 
 Answer = TypeVar("Answer")
 
-_MOST_SITES = 10_000
 _MOST_CALLERS = 3
 # A site that asks more often than this is in an inner loop, and keeps its last verdict.
 _MOST_REREADS = 16
@@ -21,17 +21,13 @@ _MOST_REREADS = 16
 class _Reading:
     """What is known of a call site."""
 
-    code: CodeType  # Keeps the id in the cache's key taken.
-    passing: int | None  # The offer that gets past the failure.
+    passing: int | None  # The answer that gets past the failure.
     rereads_left: int  # More than none if the verdict depends on variables.
-    returned: tuple[object, ...] | None  # What the function returns for the truth and for each offer.
-
-
-_readings: dict[tuple[object, ...], _Reading] = {}
+    returned: tuple[object, ...] | None  # What the function returns for the truth and for each of a GPU's answers.
 
 
 def answer_that_passes(frame: FrameType, truth: Answer, gpu_answers: tuple[Answer, ...]) -> Answer | None:
-    """The first offer that lets `frame` go on where `truth` would stop it, or None."""
+    """The first of a GPU's answers that lets `frame` go on where `truth` would stop it, or None."""
     answers: tuple[object, ...] = (truth, *gpu_answers)
     for _ in range(_MOST_CALLERS):
         reading = _read(frame, answers)
@@ -48,26 +44,20 @@ def answer_that_passes(frame: FrameType, truth: Answer, gpu_answers: tuple[Answe
     return None
 
 
+@once_per_site
 def _read(frame: FrameType, answers: tuple[object, ...]) -> _Reading:
-    key = (id(frame.f_code), frame.f_lasti, answers)
-    reading = _readings.get(key)
-    if reading is None:
-        endings = _endings(frame, answers, False)
-        passing = _passing(endings)
-        certain = passing is not None and all(ending.failed for ending in endings[0])
-        # A count or a name is often compared with a variable, and then all answers seem to lead to the same places.
-        unsure = type(answers[0]) is int or any(ending.unsure for ending in endings[0])
-        suspects = _failures(endings[0]) - (set() if unsure else _failures(endings[1]))
-        returned = tuple(map(_returned, endings))
-        if len(_readings) >= _MOST_SITES:
-            _readings.clear()
-        reading = _readings[key] = _Reading(
-            frame.f_code,
-            passing,
-            _MOST_REREADS if suspects and (not certain or len(answers) > 2) else 0,
-            returned if values.UNKNOWN not in returned and len(set(returned)) > 1 else None,
-        )
-    return reading
+    endings = _endings(frame, answers, False)
+    passing = _passing(endings)
+    certain = passing is not None and all(ending.failed for ending in endings[0])
+    # A count or a name is often compared with a variable, and then all answers seem to lead to the same places.
+    unsure = type(answers[0]) is int or any(ending.unsure for ending in endings[0])
+    suspects = _failures(endings[0]) - (set() if unsure else _failures(endings[1]))
+    returned = tuple(map(_returned, endings))
+    return _Reading(
+        passing,
+        _MOST_REREADS if suspects and (not certain or len(answers) > 2) else 0,
+        returned if values.UNKNOWN not in returned and len(set(returned)) > 1 else None,
+    )
 
 
 def _endings(frame: FrameType, answers: tuple[object, ...], read_variables: bool) -> list[list[Ending]]:
@@ -86,7 +76,7 @@ def _passing(endings: list[list[Ending]]) -> int | None:
         if not survivors:
             helps = any(ending.line not in failures for ending in pretended)
         else:
-            # A path that survives the truth may only be the one that the offer takes too: not a CPU branch.
+            # A path that survives the truth may only be the one that a GPU's answer takes too: not a CPU branch.
             helps = bool(failures - {ending.line for ending in pretended})
             helps = helps and survivors <= {ending.first_effect for ending in pretended}
         if helps:

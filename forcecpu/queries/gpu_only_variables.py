@@ -1,31 +1,20 @@
-"""Recognises a guard with no assert: `if is_available(): model = ...`, and then a use of `model` on every path."""
+"""Recognises a GPU check with no assert: `if is_available(): model = ...`, and then a use of `model` on every path."""
 
 from __future__ import annotations
 
 import builtins
-import dis
-from collections.abc import Iterator
 from types import CodeType, FrameType
 
 from ..introspection import instructions, lookahead
 
-_MOST_SITES = 10_000
 _IS_FUNCTION = 1  # inspect.CO_OPTIMIZED
 # With these, a name can be set by no instruction that we can see.
 _SETTERS = frozenset(("globals", "vars", "locals", "exec", "setattr"))
 
-# The code object keeps the id in the key taken.
-_read: dict[tuple[int, int], CodeType] = {}
 
-
+@instructions.once_per_site
 def needs_yes(frame: FrameType) -> bool:
     """Whether False would end in a NameError that True avoids. Only the first question from a site is looked at."""
-    key = (id(frame.f_code), frame.f_lasti)
-    if key in _read:
-        return False
-    if len(_read) >= _MOST_SITES:
-        _read.clear()
-    _read[key] = frame.f_code
     try:
         names = _set_only_by_yes(frame)
         # Reading a frame's variables keeps their values alive, so it comes last.
@@ -59,11 +48,5 @@ def _set_unseen(code: CodeType, names: frozenset[str]) -> frozenset[str]:
     """The names that an inner function or a star import may set on the way."""
     if not code.co_flags & _IS_FUNCTION and (_SETTERS & set(code.co_names) or ("*",) in code.co_consts):
         return names
-    return frozenset(step.argval for step in _inner(code) if step.opname in ("STORE_GLOBAL", "STORE_DEREF"))
-
-
-def _inner(code: CodeType) -> Iterator[dis.Instruction]:
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from dis.get_instructions(constant)
-            yield from _inner(constant)
+    inner = (step for each in instructions.nested(code) if each is not code for step in instructions.of(each))
+    return frozenset(step.argval for step in inner if step.opname in ("STORE_GLOBAL", "STORE_DEREF"))

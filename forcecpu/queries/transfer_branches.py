@@ -5,12 +5,12 @@ A move copies, so skipping that branch would leave two names on one memory. Taki
 
 from __future__ import annotations
 
-from types import CodeType, FrameType
+from types import FrameType
 
 from ..introspection import lookahead
+from ..introspection.instructions import once_per_site
 from ..introspection.lookahead import Step
 
-_MOST_SITES = 10_000
 _MOVES = frozenset(("cpu", "cuda", "to", "type_as"))
 _HARMLESS_CALLS = _MOVES | frozenset(
     "detach numpy clone contiguous float double long item tolist get_device current_device device".split()
@@ -22,23 +22,14 @@ _HARMLESS_INSTRUCTIONS = (
     *("TO_BOOL", "UNARY_NOT", "IS_OP", "COMPARE_OP", "BINARY_SUBSCR", "SWAP", "ROT_", "EXTENDED_ARG"),
 )
 
-# The code object keeps the id in the key taken.
-_verdicts: dict[tuple[object, ...], tuple[bool, CodeType]] = {}
 
-
+@once_per_site
 def only_moves(frame: FrameType, truth: object, gpu_answer: object) -> bool:
     """Whether all that `gpu_answer` changes in `frame` is that some tensors are moved."""
-    key = (id(frame.f_code), frame.f_lasti, truth, gpu_answer)
-    verdict = _verdicts.get(key)
-    if verdict is None:
-        if len(_verdicts) >= _MOST_SITES:
-            _verdicts.clear()
-        try:
-            found = _is_detour(lookahead.trails(frame, truth), lookahead.trails(frame, gpu_answer))
-        except lookahead.MISREAD:
-            found = False
-        verdict = _verdicts[key] = (found, frame.f_code)
-    return verdict[0]
+    try:
+        return _is_detour(lookahead.trails(frame, truth), lookahead.trails(frame, gpu_answer))
+    except lookahead.MISREAD:
+        return False
 
 
 def _is_detour(usual: list[list[Step]], offered: list[list[Step]]) -> bool:

@@ -21,11 +21,16 @@ _OTHER_GPUS = ("xpu", "npu", "mlu")
 
 
 class Argument:
-    """`says` reads a value and `becomes` replaces it; both get ABSENT for a keyword or key that was left out.
+    """One argument of a constructor. Its functions get ABSENT for a keyword or key that was left out.
 
-    `becomes` is applied when the call as a whole says one of `when`. `follows`: CPU here ends follow mode's
-    wait. `binding`: the constructor obeys it. `loads`: the result's weights would have gone to this device.
-    `label` names the device in the log in place of the value. `caveat` warns that the change shows in results.
+    summary: what happens to it, for the compatibility page.
+    says: classifies a value as GPU, AUTO, CPU or None.
+    becomes: gives the value for a CPU. It is applied if the call as a whole says one of `when`.
+    follows: the CPU's value here ends follow mode's wait.
+    binding: the constructor obeys this argument.
+    loads: the weights of the result would have gone to this device.
+    label: names the device in the log, in place of the value.
+    caveat: gives a warning if changing this value shows in the results.
     """
 
     def __init__(

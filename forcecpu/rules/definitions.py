@@ -25,7 +25,7 @@ class Definitions:
     def watch(self, module: str, name: str, callback: Callback) -> None:
         """Calls `callback(namespace)` as soon as `module` has bound `name`, after any decorators."""
         if not self._watched:
-            self._patches.around(builtins, "__build_class__", self._noticing_classes, rebind=False)
+            self._patches.wrap(builtins, "__build_class__", self._build_class, rebind=False)
             self._patches.on_undo(self._watched.clear)
         self._watched.setdefault(name, {}).setdefault(module, []).append(callback)
 
@@ -41,14 +41,12 @@ class Definitions:
         # A function's definition passes through no hook, so its tripwire has to lie there from the start.
         self._patches.on_import("__main__", watch_script)
 
-    def _noticing_classes(self, original: Callable[..., Any]) -> Callable[..., Any]:
-        def build_class(body: Any, name: str, /, *bases: Any, **options: Any) -> Any:
-            cls = original(body, name, *bases, **options)
-            if name in self._watched and body.__qualname__ == name and self._callbacks(body.__globals__, name):
-                self._lay(body.__globals__, name)
-            return cls
-
-        return build_class
+    def _build_class(self, wrapped: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        cls = wrapped(*args, **kwargs)
+        body, name = args[:2]
+        if name in self._watched and body.__qualname__ == name and self._callbacks(body.__globals__, name):
+            self._lay(body.__globals__, name)
+        return cls
 
     def _callbacks(self, namespace: dict[str, Any], name: str) -> list[Callback]:
         by_module = self._watched.get(name, {})

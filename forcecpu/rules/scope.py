@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 from ..accounting import policy
+from ..state import State
 
 DECIDED = "one of them has an argument that chose the device"
 MOVED = "one of them was meant for the GPU"
@@ -14,6 +15,16 @@ TOLD_CPU = "one of them was meant for the GPU, and was told the CPU instead"
 WEIGHED = "one of them will log the weights that it returns"
 
 _facts: ContextVar[frozenset[str]] = ContextVar("forcecpu_constructors", default=frozenset())
+
+
+class _State(State):
+    def __init__(self) -> None:
+        self.warned: set[str] = set()
+        # By framework. Some of its patches wait for a request, which it never sees if a rule has moved the model.
+        self.on_moved: dict[str, Callable[[], None]] = {}
+
+
+state = _State()
 
 
 def holds(fact: str) -> bool:

@@ -1,4 +1,4 @@
-"""Finds each rule's target as it comes into being, and puts a guard on it."""
+"""Finds each rule's target as it comes into being, and wraps it."""
 
 from __future__ import annotations
 
@@ -26,8 +26,18 @@ class Targets:
         self._patches = patches
         self._on_cpu_flag = on_cpu_flag
         self._definitions = Definitions(patches)
-        # By the wrapper's id. The wrapper is kept so that its id is not reused.
+        # By the id of wrapt's handle, which is kept so that its id is not reused.
         self._wrappers: dict[int, tuple[object, object, RuleWrapper]] = {}
+        self._retired: set[Rule] = set()
+
+    def expect(self, rules: list[Rule]) -> None:
+        """Makes these the rules that are reported at exit if they never matched."""
+        unmatched.expect(self._patches, rules)
+
+    def retire(self, rules: set[Rule]) -> None:
+        self._retired |= rules
+        for _, _, wrapper in list(self._wrappers.values()) if rules else ():
+            wrapper.retire(rules)
 
     def watch(self, rule: Rule, framework: str | None = None) -> None:
         """A target that this version of a library lacks is passed over."""
@@ -71,14 +81,18 @@ class Targets:
         self._wrap(cls, "__new__" if built_in_new else "__init__", rule, framework)
 
     def _wrap(self, owner: Any, name: str, rule: Rule, framework: str | None) -> None:
+        if rule in self._retired:
+            return
         # Any module may hold a function's wrapper, but a class may only be inheriting its base's.
         holder = owner if isinstance(owner, type) else None
         known = self._wrappers.get(id(getattr(owner, "__dict__", {}).get(name)))
         if known is None or known[1] is not holder:
-            guard = isolation.load("forcecpu.rules.wrapper").RuleWrapper(owner, name, self._on_cpu_flag)
-            guard.add(rule, framework)
-            wrapper = self._patches.wrap(owner, name, guard)
-            known = self._wrappers[id(wrapper)] = (wrapper, holder, guard)
+            with isolation.View():
+                from .wrapper import RuleWrapper
+            wrapper = RuleWrapper(owner, name, self._on_cpu_flag)
+            wrapper.add(rule, framework)
+            handle = self._patches.wrap(owner, name, wrapper)
+            known = self._wrappers[id(handle)] = (handle, holder, wrapper)
         known[2].add(rule, framework)
         if isinstance(rule, Loader):
             known[2].on_result = lambda cls: self._patches.step(rule.name, self._wrap_loaded, cls, rule, framework)

@@ -14,8 +14,6 @@ from .calls import Call, Parameters
 from .config_copy import ABSENT, UNREACHABLE
 from .rule import Replacement, Rule
 
-_warned: set[str] = set()
-
 
 class ArgumentValue:
     """What one argument says in one call."""
@@ -37,17 +35,31 @@ class RuleWrapper:
         self._on_cpu_flag = on_cpu_flag
         self._rules: list[Rule] = []
         self._arguments: dict[tuple[str, ...], Argument] = {}
+        self._idle = True
         self._parameters: Parameters | None = None
         self._framework: str | None = None
         self.on_result: Callable[[Any], object] | None = None
 
     def add(self, rule: Rule, framework: str | None) -> None:
         if rule not in self._rules:
-            self._rules = sorted([*self._rules, rule], key=lambda each: bool(each.source))
-            self._arguments = {path: each for rule in self._rules for path, each in rule.arguments.items()}
+            self._use(sorted([*([] if self._idle else self._rules), rule], key=lambda each: bool(each.source)))
             self._framework = framework or self._framework
 
+    def retire(self, rules: set[Rule]) -> None:
+        kept = [rule for rule in self._rules if rule not in rules]
+        # A call in another thread may still be reading the last rule.
+        if kept:
+            self._use(kept)
+        else:
+            self._idle = True
+
+    def _use(self, rules: list[Rule]) -> None:
+        self._arguments = {path: each for rule in rules for path, each in rule.arguments.items()}
+        self._rules, self._idle = rules, False
+
     def __call__(self, wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self._idle:
+            return wrapped(*args, **kwargs)
         if self._parameters is None:
             self._parameters = self._signature(wrapped, instance)
         call = Call(self._parameters, args, kwargs)
@@ -67,9 +79,9 @@ class RuleWrapper:
         if says == GPU or (says == AUTO and not handed_down):
             nbytes = first.size(lambda argument: call.read([argument]))
             moved = policy.request(first.kind, framework, name, asked, nbytes, explicit=says == GPU)
-        if moved:
-            _begin_use(framework)
-        if policy.redirecting:
+        if moved and framework in scope.state.on_moved:
+            scope.state.on_moved[framework]()
+        if on_cpu := moved or policy.on_cpu():
             for reading in readings:
                 if says in reading.argument.when:
                     _rewrite(call, reading, name)
@@ -77,7 +89,7 @@ class RuleWrapper:
         told_cpu = moved and asker is not None and asker.argument.says(call.read(asker.path)) == CPU
         facts = {scope.DECIDED: asker is not None, scope.MOVED: moved, scope.TOLD_CPU: told_cpu, scope.WEIGHED: weighs}
         with scope.constructor(name, facts):
-            if policy.redirecting and isinstance(first, Replacement):
+            if on_cpu and isinstance(first, Replacement):
                 return first.instead(wrapped, instance, call.args, call.kwargs)
             result = wrapped(*call.args, **call.kwargs)
             if weighs:
@@ -138,16 +150,9 @@ def _rewrite(call: Call, reading: ArgumentValue, name: str) -> None:
         cause = f"Its {'.'.join(reading.path)} cannot be changed in a copy ({type(error).__name__}: {error})."
         raise errors.unsupported(name, f"{cause} Set that value where the config is made.") from error
     caveat = reading.argument.caveat(reading.value)
-    if caveat is not None and caveat not in _warned:
-        _warned.add(caveat)
+    if caveat is not None and caveat not in scope.state.warned:
+        scope.state.warned.add(caveat)
         console.warning(f"{name}: {caveat}")
-
-
-def _begin_use(framework: str) -> None:
-    """Some patches, such as fast half precision, wait for a request that the framework will now never see."""
-    waiting = sys.modules.get(f"forcecpu.frameworks.{framework}.core.first_request")
-    if waiting is not None:
-        waiting.begin()
 
 
 def _count_weights(model: Any, framework: str, name: str, asked: str) -> None:

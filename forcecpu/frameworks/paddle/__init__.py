@@ -1,58 +1,37 @@
-"""Redirects Paddle's routes to a device."""
+"""Redirects Paddle's routes to a GPU. A tensor "on the GPU" is a CPU tensor that `core.placement` says is there."""
 
 from __future__ import annotations
 
-import paddle
+import warnings
+from typing import Any
 
-from ... import isolation
-from ...patching.patches import Patches
+from ..common import host
+from .core.state import state
 
-# `operators` comes last, because its wrapper has to go round everybody else's.
-_SUBJECTS = (
-    "tensors.factories",
-    "tensors.transfers",
-    "compilers.static",
-    "tensors.loaders",
-    "inference.config",
-    "runtime.availability",
-    "runtime.streams",
-    "runtime.graphs",
-    "runtime.flags",
-    "precision.amp",
-    "operators.attention",
-    "operators.fused",
-    "distributed.sync_batch_norm",
-    "compilers.jit",
-    "operators.sparse",
-    "operators.class_scores",
-    "operators.cpu_kernel_fixes",
-    "precision.master_gradients",
-    "distributed.groups",
-    "distributed.collectives",
-    "distributed.half_all_reduce",
+# Patches that wait for a trigger run in this order too. Where no reason is given, the order does not matter.
+STEPS = (
+    # Places come first, because taking over the default place makes one.
+    *("core.places", "core.default_place", "tensors.factories", "tensors.transfers", "tensors.loaders"),
+    *("compilers.static", "compilers.jit", "inference.config", "runtime.availability", "runtime.streams"),
+    *("runtime.graphs", "runtime.flags", "precision.amp", "precision.master_gradients", "operators.attention"),
+    *("operators.fused", "operators.sparse", "operators.class_scores", "operators.cpu_kernel_fixes"),
+    *("distributed.groups", "distributed.collectives", "distributed.sync_batch_norm", "distributed.half_all_reduce"),
     "distributed.launch",
-    "core.interception",
+    # After every patch of an operator. Its wrapper goes round them all, and at once if tensors already need it.
+    *("core.interception", "precision.half"),
+    # Last, because it copies the patches of paddle.device.
+    "compat",
 )
 
 
-def install(patches: Patches, imported_earlier: bool) -> None:
-    """`imported_earlier`: the framework was loaded before we were, so it may have seen the GPU."""
-    patches.step("places", _install, "core.places", patches)
-    patches.step("the default place", _install, "core.default_place", patches, imported_earlier)
-    for subject in _SUBJECTS:
-        patches.step(subject, _install, subject, patches)
-    patches.rebind()
-    patches.step("paddle.device", _reach_device_functions, patches)
+def prepare() -> None:
+    """Runs just before Paddle is imported with the GPU hidden."""
+    state.imported_hidden = True
+    host.note_thread_setting()
+    # A GPU build says this only because we hid the GPU.
+    warnings.filterwarnings("ignore", "You are using .* version Paddle, but your .* device is not set properly")
 
 
-def _install(subject: str, *arguments: object) -> None:
-    isolation.load(f"{__name__}.{subject}").install(*arguments)
-
-
-def _reach_device_functions(patches: Patches) -> None:
-    """Paddle 3 puts a copy in the place of paddle.device, whose functions go on using the original's names."""
-    original = vars(paddle.device).get("_self")
-    if original is not None:
-        for name, value in vars(paddle.device).items():
-            if callable(value) and vars(original).get(name, value) is not value:
-                patches.set(original, name, value)
+def has_seen_gpu(paddle: Any) -> bool:
+    """A GPU build looks as soon as it is imported."""
+    return bool(getattr(paddle.is_compiled_with_cuda, "__wrapped__", paddle.is_compiled_with_cuda)())

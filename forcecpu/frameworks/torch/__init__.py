@@ -1,48 +1,33 @@
-"""Redirects torch's routes to a device. Tensors "on the GPU" are CPU tensors whose storage carries a mark."""
+"""Redirects torch's routes to a GPU. A tensor "on the GPU" is a CPU tensor whose storage carries a mark."""
 
 from __future__ import annotations
 
-from ... import isolation
-from ...patching.patches import Patches
+from typing import Any
 
-_SUBJECTS = (
-    "core.first_request",
+# Patches that wait for a trigger run in this order too. Where no reason is given, the order does not matter.
+STEPS = (
+    # First, because TorchScript's table of built-ins has to be made from the originals, and told of every patch.
     "compilers.dynamo",
+    # Before any step that could make a tensor at the first request: it takes all that exist for the host's.
     "core.placement",
-    "tensors.source_scan",
-    "tensors.transfers",
-    "tensors.conversions",
-    "tensors.modules",
-    "tensors.legacy",
-    "tensors.pinned",
-    "tensors.defaults",
-    "tensors.factories",
-    "tensors.factory_kernels",
-    "tensors.device_properties",
-    "tensors.device_objects",
-    "tensors.checkpoints",
-    "runtime.availability",
-    "runtime.device_api",
-    "runtime.memory",
-    "tensors.random",
-    "runtime.streams",
-    "runtime.graphs",
-    "runtime.profiling",
-    "operators.optimizers",
-    "operators.cudnn",
-    "compilers.torchscript",
-    "distributed.data_parallel",
-    "distributed.groups",
-    "runtime.threads",
-    "precision",
+    *("tensors.source_scan", "tensors.transfers", "tensors.conversions", "tensors.modules"),
+    *("tensors.legacy", "tensors.pinned", "tensors.defaults", "tensors.factories", "tensors.factory_kernels"),
+    *("tensors.device_properties", "tensors.device_objects", "tensors.checkpoints", "tensors.random"),
+    *("runtime.availability", "runtime.device_api", "runtime.memory", "runtime.streams", "runtime.graphs"),
+    *("runtime.profiling", "runtime.threads", "compilers.torchscript", "distributed.data_parallel"),
+    *("distributed.groups", "distributed.sync_batch_norm", "distributed.collectives", "operators.optimizers"),
+    *("operators.cudnn", "operators.cuda_only", "operators.unpivoted", "operators.attention"),
+    "precision.float32_compute",
+    # After the other kernels, because it takes every operator that they have left.
+    "precision.missing_kernels",
+    *("precision.casting", "precision.scaler_kernels", "precision.scaler"),
+    # Last, because a default dtype of half, or a region that is open at the first request, needs those kernels at once.
+    *("core.triggers", "precision.autocast"),
 )
 
 
-def install(patches: Patches, imported_earlier: bool) -> None:
-    """torch starts the driver at first use and not at import, so `imported_earlier` changes nothing here."""
-    for subject in _SUBJECTS:
-        patches.step(subject, _install_subject, patches, subject)
+def has_seen_gpu(torch: Any) -> bool:
+    """torch looks at first use, and its cached count says what it saw."""
+    from . import compat
 
-
-def _install_subject(patches: Patches, subject: str) -> None:
-    isolation.load(f"{__name__}.{subject}").install(patches)
+    return bool(compat.gpu_count())

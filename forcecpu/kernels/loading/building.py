@@ -6,11 +6,13 @@ import inspect
 import os
 import re
 import sys
-from collections.abc import Callable
+from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from ... import pickling
 from ...accounting import errors, policy
 from .. import catalogue
 from ..kernel import Kernel
@@ -24,33 +26,33 @@ _OPERATOR_LIBRARY = re.compile(r"\bTORCH_LIBRARY(?:_FRAGMENT|_EXPAND)?\s*\(\s*(\
 
 
 def install(patches: Patches, cpp_extension: ModuleType) -> None:
-    def intercepting(original: Callable[..., Any]) -> Callable[..., Any]:
-        def load(*args: Any, **kwargs: Any) -> Any:
+    def load(wrapped: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        try:
+            arguments = inspect.signature(wrapped).bind(*args, **kwargs).arguments
+        except TypeError:
+            return wrapped(*args, **kwargs)
+        api = f"torch.utils.cpp_extension.{wrapped.__name__}({arguments['name']})"
+        # Building is no request yet: strict mode lets a program through that never calls the kernels.
+        if not (_is_for_gpu(arguments) and policy.request("kernel", "torch", api, "cuda", explicit=False)):
+            return wrapped(*args, **kwargs)
+        extension = _Extension(arguments)
+        if extension.family is catalogue.UNKNOWN and _has_buildable_cpu_path(cpp_extension, arguments):
             try:
-                arguments = inspect.signature(original).bind(*args, **kwargs).arguments
-            except TypeError:
-                return original(*args, **kwargs)
-            if not _is_for_gpu(arguments):
-                return original(*args, **kwargs)
-            api = f"torch.utils.cpp_extension.{original.__name__}({arguments['name']})"
-            # Building is no request yet: strict mode lets a program through that never calls the kernels.
-            if not policy.request("kernel", "torch", api, "cuda", explicit=False):
-                return original(*args, **kwargs)
-            extension = _Extension(arguments)
-            if extension.family is catalogue.UNKNOWN and _has_buildable_cpu_path(cpp_extension, arguments):
-                try:
-                    return original(**_with_architecture(arguments))
-                except (RuntimeError, ImportError, OSError):
-                    pass
-            _fail_if_expected(api, arguments)
-            for source in extension.sources:
-                _declare_operators(patches, extension.name, source)
-            return extension.stand_in() if arguments.get("is_python_module", True) else None
-
-        return load
+                return wrapped(**_with_architecture(arguments))
+            except (RuntimeError, ImportError, OSError):
+                pass
+        _fail_if_expected(api, arguments)
+        for source in extension.sources:
+            _declare_operators(patches, extension.name, source)
+        if not arguments.get("is_python_module", True):
+            return None
+        # No import finds this module, so a pickle of one of its kernels repeats the build.
+        module, build = ModuleType(extension.name), partial(getattr(cpp_extension, wrapped.__name__), **arguments)
+        modules.fill(module, extension.family, extension.declared, pickling.Call(build))
+        return module
 
     for name in ("load", "load_inline"):
-        patches.around(cpp_extension, name, intercepting)
+        patches.wrap(cpp_extension, name, load)
 
 
 class _Extension:
@@ -62,11 +64,6 @@ class _Extension:
         self.sources += _listed(arguments.get("cpp_sources")) + _listed(arguments.get("cuda_sources"))
         self.declared = _listed(arguments.get("functions")) + recognition.exports(self.sources)
         self.family = recognition.by_name(self.name) or recognition.by_exports(self.declared) or catalogue.UNKNOWN
-
-    def stand_in(self) -> ModuleType:
-        module = ModuleType(self.name)
-        modules.fill(module, self.family, self.declared)
-        return module
 
 
 def _fail_if_expected(api: str, arguments: dict[str, Any]) -> None:
@@ -83,9 +80,10 @@ def _declare_operators(patches: Patches, extension: str, source: str) -> None:
     for library, body in zip(blocks[::2], blocks[1::2]):
         library = extension if library == "TORCH_EXTENSION_NAME" else library
         namespace = getattr(sys.modules["torch"].ops, library)
+        home = pickling.Call(attrgetter(f"ops.{library}"), pickling.module("torch"))
         for operator in recognition.exports([body]):
             if not hasattr(namespace, operator):
-                patches.set(namespace, operator, Kernel(f"torch.ops.{library}", operator, None))
+                patches.set(namespace, operator, Kernel(f"torch.ops.{library}", operator, None, home=home))
 
 
 def _is_for_gpu(arguments: dict[str, Any]) -> bool:

@@ -22,11 +22,10 @@ _LOAD_FAILURES = (ImportError, OSError)
 _Filler = Callable[[ModuleType, Family], None]
 
 
-def find_spec(patches: Patches, name: str, path: Sequence[str] | None, target: Any) -> ModuleSpec | None:
+def find_spec(patches: Patches, name: str, path: Sequence[str] | None, spec: ModuleSpec | None) -> ModuleSpec | None:
+    """What to load in place of `spec`, which the other finders have found."""
     if not _is_importing():
-        return None
-    answers = (finder.find_spec(name, path, target) for finder in sys.meta_path if hasattr(finder, "find_spec"))
-    spec = next(filter(None, answers), None)
+        return spec
     if spec is not None and not _is_bare_folder(spec):
         if hasattr(spec.loader, "exec_module"):
             spec.loader = _AdaptingLoader(patches, spec, path)  # type: ignore[assignment]
@@ -35,7 +34,7 @@ def find_spec(patches: Patches, name: str, path: Sequence[str] | None, target: A
     is_from = any(frame.f_code.co_name == "_handle_fromlist" for frame in _machinery())
     family = _needed_family(patches, name, path, ImportError if is_from else ModuleNotFoundError)
     fill: _Filler = modules.fill
-    if family is None and spec is not None and policy.redirecting:
+    if family is None and spec is not None and policy.on_cpu():
         family, fill = _family(name, path, fallbacks.requester()), modules.fill_when_needed
     if family is None:
         return spec
@@ -101,7 +100,7 @@ class _AdaptingLoader:
 
 def _needed_family(patches: Patches, name: str, path: Sequence[str] | None, error: type[Exception]) -> Family | None:
     """What to serve for a module that cannot be had, or None if the import has to fail."""
-    if not policy.redirecting:
+    if not policy.on_cpu():
         return None
     is_part_of_stand_in = modules.is_stand_in(sys.modules.get(name.rpartition(".")[0]))
     if not is_part_of_stand_in and _is_probing_a_submodule():

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import dis
 import inspect
 import sys
 from collections.abc import Collection
 from types import FrameType, ModuleType
 from typing import TYPE_CHECKING
 
+from ...introspection import instructions
+from ...patching import names
 from .. import catalogue
 from ..catalogue import Family
 from ..kernel import Kernel, load_ops
@@ -26,8 +27,11 @@ def is_stand_in(module: object) -> bool:
     return isinstance(module, ModuleType) and _MARK in ModuleType.__getattribute__(module, "__dict__")
 
 
-def fill(module: ModuleType, family: Family, declared: Collection[str] = ()) -> None:
-    """`declared` holds the functions that the extension's sources export, if they are known."""
+def fill(module: ModuleType, family: Family, declared: Collection[str] = (), home: object = None) -> None:
+    """`declared` holds the functions that the extension's sources export, if they are known.
+
+    `home` is how a pickle gets the module, where importing it would not.
+    """
     name, namespace = module.__name__, vars(module)
     namespace[_MARK] = True
     if name in catalogue.FLASH_MODULES:
@@ -38,10 +42,10 @@ def fill(module: ModuleType, family: Family, declared: Collection[str] = ()) -> 
         # Forks add kernels and bind them at import, as in `ml_nms = _C.ml_nms`; only a call may fail.
         if attribute.startswith("_") or (_is_probing(sys._getframe(1)) and attribute not in _known(name, family)):
             raise AttributeError(f"module {name!r} has no attribute {attribute!r}")
-        return Kernel(name, attribute, family.kernels.get(attribute))
+        return Kernel(name, attribute, family.kernels.get(attribute), home=home)
 
     for function in declared or _known(name, family):
-        namespace[function] = Kernel(name, function, family.kernels.get(function))
+        namespace[function] = Kernel(name, function, family.kernels.get(function), home=home)
     namespace["__getattr__"] = unknown_kernel
 
 
@@ -50,7 +54,7 @@ def fill_when_needed(module: ModuleType, family: Family) -> None:
 
     def on_first_use(attribute: str) -> Kernel:
         asker = sys._getframe(1)
-        error = ImportError if dis.opname[asker.f_code.co_code[asker.f_lasti]] == "IMPORT_FROM" else AttributeError
+        error = ImportError if instructions.in_progress(asker)[0] == "IMPORT_FROM" else AttributeError
         if attribute not in _known(module.__name__, family) or _is_probing(asker) or fallbacks.is_expected(error):
             raise AttributeError(f"module {module.__name__!r} has no attribute {attribute!r}")
         fill(module, family)
@@ -74,7 +78,6 @@ def adapt(patches: Patches, name: str, module: ModuleType) -> None:
             patches.set(
                 module, function, Kernel(name, function, family.kernels.get(function), original, safe), rebind=True
             )
-    patches.rebind()
 
 
 def _known(name: str, family: Family) -> list[str]:
@@ -98,10 +101,12 @@ def _fill_flash(module: ModuleType, family: Family) -> None:
         namespace.setdefault(function, Kernel(name, function, family.kernels.get(function)))
     if family.helpers is not None:
         helpers = load_ops(family.helpers)
-        namespace.update({helper: getattr(helpers, helper) for helper in helpers.__all__})
+        for helper in helpers.__all__:
+            namespace[helper] = getattr(helpers, helper)
+            names.rename(namespace[helper], module, helper)
 
 
 def _is_probing(frame: FrameType) -> bool:
     """Whether the attribute is wanted by hasattr(), or by getattr() with a default."""
-    operation, arguments = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2]
-    return "CALL" in dis.opname[operation] and (arguments == 3 or "hasattr" in frame.f_code.co_names)
+    operation, arguments = instructions.in_progress(frame)
+    return "CALL" in operation and (arguments == 3 or "hasattr" in frame.f_code.co_names)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import dis
 import itertools
 import re
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from types import CodeType
 
+from ...introspection import instructions
+from ...introspection.instructions import nested
 from .. import catalogue
 from ..catalogue import DCN_V2, DCN_V2_NAME, DEFORM_CONV, DEFORM_POOL, GENERIC_NAME, MASKRCNN, PSROI, Family
 
@@ -92,22 +93,11 @@ def read(file: Path) -> str:
         return ""
 
 
-def instructions(code: CodeType) -> list[dis.Instruction]:
-    return [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-
-
-def nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from nested(constant)
-
-
 def _attributes_used(importer: CodeType) -> Iterator[str]:
     """What the importer takes from `_C`, by `_C.name` or `from package._C import name`."""
     for code in nested(importer):
         source = ""
-        steps = instructions(code)
+        steps = instructions.of(code)
         for before, step in zip(steps, steps[1:]):
             if step.opname == "IMPORT_NAME":
                 source = step.argval

@@ -5,13 +5,13 @@ The import still fails, so the handler runs as it did. Only the name that the im
 
 from __future__ import annotations
 
-import dis
 import itertools
 from types import FrameType, ModuleType
 from typing import TYPE_CHECKING, Any
 
+from ...introspection import instructions
 from ..catalogue import Family
-from . import fallbacks, modules, recognition
+from . import fallbacks, modules
 
 if TYPE_CHECKING:
     from ...patching.patches import Patches
@@ -27,8 +27,8 @@ def stranded_name(importer: FrameType, module: str) -> str | None:
         return None
     uses = [
         (step.opname, following)
-        for code in recognition.nested(importer.f_code)
-        for steps in [recognition.instructions(code)]
+        for code in instructions.nested(importer.f_code)
+        for steps in [instructions.of(code)]
         for step, following in zip(steps, steps[1:])
         if step.argval == name and (step.opname.endswith(("_GLOBAL", "_NAME")) or step.opname == "LOAD_CONST")
     ]
@@ -59,7 +59,7 @@ def bind(patches: Patches, importer: FrameType, name: str, module: str, family: 
 
 
 def _bound_name(importer: FrameType, last: str) -> str | None:
-    steps: list[dis.Instruction] = recognition.instructions(importer.f_code)
+    steps = instructions.of(importer.f_code)
     current, *rest = (step for step in steps if step.offset >= importer.f_lasti)
     if current.opname != "IMPORT_NAME":
         return None
@@ -68,7 +68,7 @@ def _bound_name(importer: FrameType, last: str) -> str | None:
     return next((step.argval for before, step in stores if before.argval == last), None)
 
 
-def _takes_a_kernel(step: dis.Instruction) -> bool:
+def _takes_a_kernel(step: instructions.Instruction) -> bool:
     return step.opname in ("LOAD_ATTR", "LOAD_METHOD") and not step.argval.startswith("_")
 
 
@@ -78,5 +78,5 @@ def _is_named_outside(importer: FrameType, name: str) -> bool:
     return any(
         name in code.co_names or any(type(constant) is str and constant == name for constant in code.co_consts)
         for caller in callers
-        for code in recognition.nested(caller)
+        for code in instructions.nested(caller)
     )

@@ -2,33 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import paddle
-from paddle import _C_ops
-from paddle.base import framework
 
 from ....accounting import errors, policy
 from ....patching.patches import Patches
-from ..core import default_place, interception, places
+from .. import compat
+from ..compat import framework, ops
+from ..core import default_place, places
 from ..core.reporting import report
 from ..precision import half
-
-Function = Callable[..., Any]
 
 
 def install(patches: Patches) -> None:
     patches.wrap(paddle.static.Executor, "__init__", _executor)
     patches.wrap(paddle.static.Executor, "run", _feeding)
     patches.wrap(framework, "device_guard", _device_guard)
-    patches.around(framework.Variable, "cuda", _wrap_variable_cuda, optional=True)
-    patches.wrap(_C_ops, "data", _declaring_input, optional=True)
-    patches.wrap(_C_ops, "memcpy", _memcpy, optional=True)
+    patches.wrap(framework.Variable, "cuda", _variable_cuda, optional=True)
+    patches.redirect(ops, "data", _declaring_input, optional=True)
+    patches.wrap(ops, "memcpy", _memcpy, optional=True)
 
 
-def _executor(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    target = (args[0] if args else kwargs.get("place")) or default_place.place()
+def _executor(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    target = (args[0] if args else kwargs.get("place")) or compat.default_place()
     name = places.name_of(target)
     if name is not None:
         api = "paddle.static.Executor"
@@ -36,7 +33,7 @@ def _executor(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[s
     return wrapped(*args, **kwargs)
 
 
-def _feeding(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _feeding(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     name = places.name_of(instance.place)
     feed = args[1] if len(args) > 1 else kwargs.get("feed")
     if name is not None and isinstance(feed, dict):
@@ -46,13 +43,13 @@ def _feeding(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[st
     try:
         return wrapped(*args, **kwargs)
     except RuntimeError as error:
-        if not (policy.redirecting and name and half.lacks_kernel(error)):
+        if not (name and half.lacks_kernel(error) and policy.on_cpu()):
             raise
         hint = "An operator has no CPU kernel: build the program in float32, without amp and fused operators."
         raise errors.unsupported("paddle.static.Executor.run", hint) from error
 
 
-def _device_guard(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _device_guard(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     device = args[0] if args else kwargs.get("device")
     # Pipelines write "gpu:all".
     name = places.name_of(device.removesuffix(":all")) if isinstance(device, str) else None
@@ -61,25 +58,20 @@ def _device_guard(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: di
     return wrapped(*args, **kwargs)
 
 
-def _wrap_variable_cuda(original: Function) -> Function:
-    def cuda(self: Any, device_id: Any = None, blocking: bool = True) -> Any:
-        if report("device", "paddle.static.Variable.cuda", "gpu"):
-            return paddle.assign(self)
-        return original(self, device_id, blocking)
-
-    return cuda
+def _variable_cuda(wrapped: Any, value: Any, args: Any, kwargs: Any) -> Any:
+    return paddle.assign(value) if report("device", "paddle.static.Variable.cuda", "gpu") else wrapped(*args, **kwargs)
 
 
-def _declaring_input(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _declaring_input(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     if any(map(half.is_half, args)):
-        interception.expect_half()
+        half.expect()
     return wrapped(*args, **kwargs)
 
 
-def _memcpy(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _memcpy(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     # The second argument numbers the kind of place, and 0 is the CPU.
     if len(args) == 2 and args[1] != 0:
         name = "gpu_pinned" if args[1] == 2 else "gpu"
         if report("device", "paddle.Tensor.cuda", name):
-            return _C_ops.assign(args[0])
+            return ops.assign(args[0])
     return wrapped(*args, **kwargs)

@@ -1,32 +1,30 @@
-"""Which tensors would be on the GPU. All are really on the CPU, but only a move between placements may copy.
+"""Which tensors would be on the GPU. All are really on the CPU, but only a move to another device may copy.
 
-Most programs keep nearly everything on one placement, the usual one. Only tensors on the other placement are listed,
-so that operators need no watching until there is such a tensor.
+Most programs keep nearly everything on the default device. Only the other tensors are listed, so that operators need
+no watching until there is one. These are facts about the program's tensors, and they outlast an activation.
 """
 
 from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import paddle
 
+from .. import compat
+from ..compat import core
+from .state import wrap_all_operators
+
 Tensor = paddle.Tensor
 
 default_is_gpu = False
+holds_half = False
 borrows_memory = False
 """Whether a tensor has been made on memory that Paddle did not allocate."""
 off_default: dict[int, weakref.ref[Any]] = {}
-
-
-def _nothing() -> None:
-    pass
-
-
-before_listing: Callable[[], None] = _nothing
 
 
 def on_gpu(tensor: Any) -> bool:
@@ -38,12 +36,12 @@ def put(tensor: Any, gpu: bool) -> None:
     if gpu == default_is_gpu:
         off_default.pop(key, None)
     elif key not in off_default:
-        before_listing()
+        wrap_all_operators.fire()
         off_default[key] = weakref.ref(tensor, partial(off_default.pop, key))
 
 
 def expect(gpu: bool) -> None:
-    """Makes this placement the usual one, unless there are tensors already that would change placements with it."""
+    """Makes the GPU or the host the default, unless there are tensors already that would seem to move with it."""
     global default_is_gpu
     if gpu != default_is_gpu and not (off_default or borrows_memory or memory_in_use()):
         default_is_gpu = gpu
@@ -51,7 +49,7 @@ def expect(gpu: bool) -> None:
 
 def memory_in_use() -> int:
     """What Paddle holds in host memory, which is where the GPU's tensors are."""
-    return paddle.base.core.host_memory_stat_current_value("Allocated", 0)
+    return core.host_memory_stat_current_value("Allocated", 0)
 
 
 def pass_on(inputs: Sequence[Any], result: Any) -> None:
@@ -90,6 +88,6 @@ def size_as(shape: Any, dtype: Any) -> int | None:
     """The size of a tensor that is yet to be made, if its shape is known."""
     if not all(hasattr(length, "__index__") and not hasattr(length, "get_defining_op") for length in shape):
         return None
-    name = paddle.base.data_feeder.convert_dtype(dtype or paddle.get_default_dtype())
+    name = compat.base.data_feeder.convert_dtype(dtype or paddle.get_default_dtype())
     bits = "".join(filter(str.isdigit, name.partition("_")[0])) or "8"
     return math.prod(map(int, shape)) * int(bits) // 8

@@ -5,16 +5,19 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import paddle
-from paddle.base import core, framework
 
 from ....accounting import policy
 from ....introspection.frames import called_by_framework
 from ....patching.patches import Patches
+from .. import compat
+from ..compat import core, framework
 from . import placement
 from .reporting import report
+from .state import wrap_all_operators
 
 GPU = "gpu:0"
 CPUPlace = core.CPUPlace
@@ -29,7 +32,7 @@ _CLASSES = {
 }
 _KINDS = "gpu cuda dcu xpu npu mlu ipu mps gcu sdaa intel_gpu intel_hpu metax_gpu iluvatar_gpu biren_gpu".split()
 _NAME = re.compile(rf"({'|'.join(_KINDS + list(core.get_all_custom_device_type()))})(:\d+)?|[gx]pu_pinned", re.I)
-_DEVICE_NOTE = "_forcecpu_card"
+_DEVICE_NOTE = "_stands_for"
 
 
 class StandInPlace(core.CPUPlace):
@@ -61,7 +64,7 @@ class StandInPlace(core.CPUPlace):
 
 
 class OffDefaultPlace(core.Place):
-    """`tensor.place` for a tensor that is not on the usual placement, so that `x.to(y.place)` finds the right one."""
+    """`tensor.place` for a tensor that is not on the default device, so that `x.to(y.place)` finds the right one."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -109,33 +112,28 @@ def is_gpu(name: str | None) -> bool:
 def install(patches: Patches) -> None:
     for class_name, kind in _CLASSES.items():
         if hasattr(core, class_name):
-            _replace_constructor(patches, getattr(core, class_name), kind)
+            patches.wrap(getattr(core, class_name), "__new__", partial(_new_place, f"paddle.{class_name}", kind))
     patches.around(framework, "_get_paddle_place", _converting)
     patches.around(paddle.device, "_convert_to_place", _converting)
     for function, kind in (("cuda_places", "gpu"), ("xpu_places", "xpu")):
-        patches.wrap(framework, function, _listing(kind), optional=True)
+        patches.wrap(framework, function, partial(_list_places, kind), optional=True)
     patches.wrap(framework, "cuda_pinned_places", _pinned_places, optional=True)
-    if isinstance(vars(placement.Tensor).get("device"), property):
+    if compat.TENSOR_HAS_DEVICE:
         _note_placement_on_devices(patches)
 
 
-def _replace_constructor(patches: Patches, place_class: Any, kind: str) -> None:
-    original = place_class.__new__
-
+def _new_place(api: str, kind: str, wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
     # Paddle 2.6 exits the process from these constructors, so the swap has to happen in __new__.
-    def construct(cls: type, *args: Any, **kwargs: Any) -> Any:
-        values = (*args, *kwargs.values())
-        name = next((value for value in values if isinstance(value, str)), kind)
-        name += "".join(f":{max(value, 0)}" for value in values if isinstance(value, int))
-        if called_by_framework():
-            return StandInPlace(name) if policy.redirecting else original(cls)
-        if not report("device", f"paddle.{place_class.__name__}", name, explicit=is_gpu(name)):
-            return original(cls)
-        # The place may go straight to a compiled function.
-        placement.before_listing()
-        return StandInPlace(name)
-
-    patches.set(place_class, "__new__", staticmethod(construct))
+    cls, values = args[0], [*args[1:], *kwargs.values()]
+    name = next((value for value in values if isinstance(value, str)), kind)
+    name += "".join(f":{max(value, 0)}" for value in values if isinstance(value, int))
+    if called_by_framework():
+        return StandInPlace(name) if policy.on_cpu() else wrapped(cls)
+    if not report("device", api, name, explicit=is_gpu(name)):
+        return wrapped(cls)
+    # The place may go straight to a compiled function.
+    wrap_all_operators.fire()
+    return StandInPlace(name)
 
 
 def _converting(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -144,27 +142,20 @@ def _converting(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
             return place
         if type(place) is str and place == "cpu":
             return CPUPlace()
-        if policy.redirecting:
-            name = name_of(place) if isinstance(place, str) else real_name_of(place)
-            if name is not None:
-                return StandInPlace(name)
-        return original(place)
+        name = name_of(place) if isinstance(place, str) else real_name_of(place)
+        return StandInPlace(name) if name is not None and policy.on_cpu() else original(place)
 
     return convert
 
 
-def _listing(kind: str) -> Callable[..., Any]:
-    def places(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if not policy.request("device", "paddle", f"paddle.static.{wrapped.__name__}", kind):
-            return wrapped(*args, **kwargs)
-        ids = args[0] if args else kwargs.get("device_ids")
-        ids = ids if isinstance(ids, (list, tuple)) else [ids or 0]
-        return [StandInPlace(f"{kind}:{index}") for index in ids]
-
-    return places
+def _list_places(kind: str, wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
+    if not policy.request("device", "paddle", f"paddle.static.{wrapped.__name__}", kind):
+        return wrapped(*args, **kwargs)
+    ids = args[0] if args else kwargs.get("device_ids")
+    return [StandInPlace(f"{kind}:{index}") for index in (ids if isinstance(ids, (list, tuple)) else [ids or 0])]
 
 
-def _pinned_places(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _pinned_places(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     if not policy.request("device", "paddle", "paddle.base.cuda_pinned_places", "gpu_pinned"):
         return wrapped(*args, **kwargs)
     count = args[0] if args else kwargs.get("device_count")
@@ -176,7 +167,7 @@ def _note_placement_on_devices(patches: Patches) -> None:
 
     def device(tensor: Any) -> Any:
         value = original.__get__(tensor)
-        if policy.redirecting and placement.on_gpu(tensor):
+        if placement.on_gpu(tensor):
             setattr(value, _DEVICE_NOTE, GPU)
         return value
 

@@ -1,28 +1,47 @@
-"""Puts a stand-in in the place of an operator that Paddle has for the GPU alone."""
+"""Stand-ins for Paddle's GPU functions and operators."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
-from paddle import _C_ops
+import paddle
 
-from ....accounting import policy
-from ....patching.patches import Patches
-from .placement import Tensor
+from ...common import stubs
+from ...common.stubs import Function
 from .reporting import report
 
-Function = Callable[..., Any]
+
+class Stubs(stubs.Stubs):
+    framework = "paddle"
+
+    def ask(self, kind: str, api: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        # Paddle picks a kernel by itself, so strict mode has no request to refuse.
+        return report(kind, api, self.device, explicit=kind != "kernel")
+
+    def provide(self, **answers: Function) -> None:
+        """Adds the queries that only other builds have."""
+        for name in answers.keys() - vars(self.module).keys():
+            self.patches.set(self.module, name, _unwrapped(self.wrapper("query", name, answers[name]), answers[name]))
+
+    def rebinds(self, kind: str, name: str) -> bool:
+        # Several modules hold one query, and the log should name the one that defines it.
+        return kind != "query" or getattr(getattr(self.module, name, None), "__module__", None) == self.module.__name__
 
 
-def replace_operator(patches: Patches, name: str, api: str, stand_in: Function) -> None:
-    def make(original: Function) -> Function:
-        def kernel(*args: Any) -> Any:
-            if not isinstance(args[0], Tensor) or not report("kernel", api, "gpu", explicit=False):
-                return original(*args)
-            with policy.already_counted():
-                return stand_in(*args)
+class EagerStubs(Stubs):
+    """For operators whose stand-ins cannot be built into a static graph."""
 
-        return kernel
+    def ask(self, kind: str, api: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        return isinstance(args[0], paddle.Tensor) and super().ask(kind, api, args, kwargs)
 
-    patches.around(_C_ops, name, make, optional=True)
+
+def without_autocast(stand_in: Function) -> Function:
+    def call(*args: Any) -> Any:
+        with paddle.amp.auto_cast(enable=False):
+            return stand_in(*args)
+
+    return call
+
+
+def _unwrapped(wrapper: Function, answer: Function) -> Function:
+    return lambda *args, **kwargs: wrapper(answer, None, args, kwargs)

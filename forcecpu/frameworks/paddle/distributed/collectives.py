@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable
 from typing import Any
 
 import paddle
-from paddle.base import core
 
 from ....accounting import policy
 from ....introspection.frames import called_by_framework
 from ....patching.patches import Patches
-
-Function = Callable[..., Any]
-
-_COMMUNICATION = "paddle.distributed.communication"
+from ...common.stubs import Function
+from .. import compat
+from ..compat import core
 
 
 def _exchange(group: Any, outputs: list[Any], inputs: list[Any]) -> Any:
@@ -69,17 +65,16 @@ _STAND_INS: dict[str, Function] = {
 }
 
 
-def install(patches: Patches) -> None:
-    gloo = getattr(core, "ProcessGroupGloo", None)
-    if gloo is None or not policy.redirecting:
+def install_hidden(patches: Patches) -> None:
+    if (gloo := compat.Gloo) is None:
         return
     for name, stand_in in _STAND_INS.items():
         patches.set(gloo, name, _quietly(stand_in))
     for name in dir(gloo):
         if name.endswith("_on_calc_stream"):
             patches.set(gloo, name, _waiting_for(name.removesuffix("_on_calc_stream")))
-    patches.wrap(sys.modules[f"{_COMMUNICATION}.group"], "wait", _waiting)
-    patches.wrap(sys.modules[f"{_COMMUNICATION}.batch_isend_irecv"], "batch_isend_irecv", _in_one_order)
+    patches.wrap(compat.module("distributed.communication.group"), "wait", _waiting)
+    patches.wrap(compat.module("distributed.communication.batch_isend_irecv"), "batch_isend_irecv", _in_one_order)
     # Told of a version that cannot average, Paddle divides and sums.
     patches.set(core, "nccl_version", _no_nccl_for_paddle(getattr(core, "nccl_version", int)))
 
@@ -101,7 +96,7 @@ def _waiting_for(name: str) -> Function:
     return on_calc_stream
 
 
-def _waiting(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def _waiting(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> None:
     # gloo's collectives have finished by the time they return.
     if not paddle.in_dynamic_mode():
         wrapped(*args, **kwargs)
@@ -111,7 +106,7 @@ def _no_nccl_for_paddle(original: Function) -> Function:
     return lambda: 0 if called_by_framework() else original()
 
 
-def _in_one_order(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _in_one_order(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     """Blocking transfers cannot deadlock if every rank takes them in the order of (sender, receiver)."""
     operations = args[0] if args else kwargs["p2p_op_list"]
     rank = paddle.distributed.get_rank()

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import os
-import sys
-from collections.abc import Callable
 from typing import Any
 
-from paddle.base import framework
 from paddle.distributed import collective, parallel
 
 from ....accounting import policy
 from ....patching.patches import Patches
+from .. import compat
 from ..core import default_place
 from ..core.places import StandInPlace
 from ..core.reporting import report
+from ..core.state import state
 from . import launch
-
-Function = Callable[..., Any]
 
 _BACKEND = "PADDLE_DISTRI_BACKEND"
 _SELECTED = "FLAGS_selected_gpus"
@@ -25,23 +22,20 @@ _ACCELERATOR_BACKENDS = ("nccl", "bkcl", "xccl", "flagcx")
 
 
 def install(patches: Patches) -> None:
-    patches.around(parallel.ParallelEnv, "__init__", _with_device_id)
+    patches.redirect(parallel.ParallelEnv, "__init__", _with_device_id)
     patches.wrap(parallel, "init_parallel_env", _initialising)
     patches.wrap(collective, "new_group", _grouping)
-    patches.wrap(sys.modules["paddle.distributed.spawn"], "spawn", _spawning)
-    patches.around(sys.modules["paddle.distributed.spawn"], "_get_subprocess_env_list", _numbering_ranks)
+    patches.wrap(compat.module("distributed.spawn"), "spawn", _spawning)
+    patches.redirect(compat.module("distributed.spawn"), "_get_subprocess_env_list", _numbering_ranks)
 
 
-def _with_device_id(original: Function) -> Function:
-    def construct(environment: Any) -> None:
-        original(environment)
-        if policy.redirecting and not hasattr(environment, "_device_id"):
-            environment._device_id = int(os.environ.get(_SELECTED, "0").split(",")[0] or 0)
-
-    return construct
+def _with_device_id(wrapped: Any, environment: Any, args: Any, kwargs: Any) -> None:
+    wrapped(*args, **kwargs)
+    if not hasattr(environment, "_device_id"):
+        environment._device_id = int(os.environ.get(_SELECTED, "0").split(",")[0] or 0)
 
 
-def _initialising(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _initialising(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     environment = parallel.ParallelEnv()
     backend = os.environ.get(_BACKEND, "auto")
     for_gpu = _SELECTED in os.environ or backend in _ACCELERATOR_BACKENDS or (backend == "auto" and default_place.gpu())
@@ -53,12 +47,12 @@ def _initialising(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: di
     os.environ[_BACKEND] = "gloo"
     launch.prefer_loopback(os.environ, environment.trainer_endpoints)
     group = wrapped(*args, **kwargs)
-    framework._set_expected_place(StandInPlace(name))
-    default_place.chosen = True
+    compat.set_default_place(StandInPlace(name))
+    state.device_is_chosen = True
     return group
 
 
-def _grouping(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _grouping(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     backend = args[1] if len(args) > 1 else kwargs.get("backend")
     if backend in _ACCELERATOR_BACKENDS and report("device", "paddle.distributed.new_group", backend):
         if len(args) > 1:
@@ -67,7 +61,7 @@ def _grouping(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[s
     return wrapped(*args, **kwargs)
 
 
-def _spawning(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _spawning(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     gpus = kwargs.get("gpus") or kwargs.get("xpus") or kwargs.get("selected_devices")
     backend = kwargs.get("backend", "auto")
     explicit = bool(gpus) or backend in _ACCELERATOR_BACKENDS
@@ -85,12 +79,8 @@ def _spawning(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[s
     return wrapped(**options)
 
 
-def _numbering_ranks(original: Function) -> Function:
-    def environments(nprocs: int, options: dict[str, Any]) -> list[dict[str, str]]:
-        ranks = original(nprocs, options)
-        if policy.redirecting and options.get("gpus"):
-            for environment, gpu in zip(ranks, options["gpus"].split(",")):
-                environment[_SELECTED] = gpu
-        return ranks
-
-    return environments
+def _numbering_ranks(wrapped: Any, _: None, args: Any, kwargs: Any) -> list[dict[str, str]]:
+    ranks, gpus = wrapped(*args, **kwargs), args[1].get("gpus")
+    for environment, gpu in zip(ranks, gpus.split(",") if gpus else ()):
+        environment[_SELECTED] = gpu
+    return ranks

@@ -2,55 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
-from weakref import WeakSet
 
 import paddle
-from paddle.base import core
 
 from ....accounting import policy
 from ....patching.patches import Patches
-from ..core import interception
-
-Function = Callable[..., Any]
-
-_awaiting_backward: WeakSet[Any] = WeakSet()
+from .. import compat
+from ..compat import core
+from ..core.state import state
 
 
 def install(patches: Patches) -> None:
-    if hasattr(core, "ProcessGroupGloo"):
+    if compat.Gloo is not None:
         for name in ("all_reduce", "reduce"):
-            patches.around(core.ProcessGroupGloo, name, _in_float32)
-        patches.around(paddle.DataParallel, "forward", _averaging_ourselves)
+            patches.redirect(compat.Gloo, name, _in_float32)
+        patches.redirect(paddle.DataParallel, "forward", _forward)
 
 
-def _in_float32(original: Function) -> Function:
-    def reduce(group: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
-        if not policy.redirecting or tensor.dtype != paddle.float16:
-            return original(group, tensor, *args, **kwargs)
-        with paddle.no_grad():
-            wide = tensor.astype("float32")
-            task = original(group, wide, *args, **kwargs)
-            task.wait()
-            paddle.assign(wide.astype("float16"), tensor)
-        return task
-
-    return reduce
+def _in_float32(wrapped: Any, group: Any, args: Any, kwargs: Any) -> Any:
+    tensor = args[0] if args else kwargs.pop("tensor")
+    if tensor.dtype != paddle.float16:
+        return wrapped(tensor, *args[1:], **kwargs)
+    with paddle.no_grad():
+        wide = tensor.astype("float32")
+        task = wrapped(wide, *args[1:], **kwargs)
+        task.wait()
+        paddle.assign(wide.astype("float16"), tensor)
+    return task
 
 
-def _averaging_ourselves(original: Function) -> Function:
+def _forward(wrapped: Any, model: Any, args: Any, kwargs: Any) -> Any:
     # DataParallel's reducer is compiled, and calls gloo behind our back.
-    def forward(model: Any, *inputs: Any, **options: Any) -> Any:
-        may_be_half = policy.redirecting and interception.is_filtering() and model._strategy.nranks > 1
-        if not may_be_half or all(parameter.dtype != paddle.float16 for parameter in _shared(model)):
-            return original(model, *inputs, **options)
-        if paddle.is_grad_enabled() and model.grad_need_sync and model not in _awaiting_backward:
-            _awaiting_backward.add(model)
-            core.eager._add_backward_final_hook(lambda: _average(model))
-        return model._layers(*inputs, **options)
-
-    return forward
+    may_be_half = state.filters and model._strategy.nranks > 1
+    if not may_be_half or all(parameter.dtype != paddle.float16 for parameter in _shared(model)):
+        return wrapped(*args, **kwargs)
+    if paddle.is_grad_enabled() and model.grad_need_sync and model not in state.awaiting_backward:
+        state.awaiting_backward.add(model)
+        core.eager._add_backward_final_hook(lambda: _average(model))
+    return model._layers(*args, **kwargs)
 
 
 def _shared(model: Any) -> list[Any]:
@@ -58,7 +48,7 @@ def _shared(model: Any) -> list[Any]:
 
 
 def _average(model: Any) -> None:
-    _awaiting_backward.discard(model)
+    state.awaiting_backward.discard(model)
     with paddle.no_grad(), policy.already_counted():
         for parameter in _shared(model):
             gradient = parameter.grad

@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterable, MutableMapping
+from collections.abc import Iterable, MutableMapping
 from typing import Any
 
 from ....accounting import policy
 from ....patching.patches import Patches
-from ...common import cores
-
-Function = Callable[..., Any]
+from ...common import host
 
 _LOOPBACK = "127.0.0.1"
 
 
 def visible_gpus() -> list[str]:
     """The GPUs that the user listed before we hid them."""
-    for listed in (os.environ.get("CUDA_VISIBLE_DEVICES", ""), cores.variable_at_start("CUDA_VISIBLE_DEVICES")):
+    for listed in (os.environ.get("CUDA_VISIBLE_DEVICES", ""), host.variable_at_start("CUDA_VISIBLE_DEVICES")):
         if listed not in ("", "-1", "all"):
             return listed.split(",")
     return []
@@ -36,16 +34,16 @@ def install(patches: Patches) -> None:
 
 
 def _patch_old_launcher(patches: Patches, module: Any) -> None:
-    def choosing_mode(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return module.DeviceMode.GPU if policy.redirecting and args == ("nccl",) else wrapped(*args, **kwargs)
+    def choosing_mode(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        return module.DeviceMode.GPU if args == ("nccl",) else wrapped(*args, **kwargs)
 
-    def listing_gpus(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def listing_gpus(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
         asked = args[0] if args else None
         if not policy.request("device", "paddle", "paddle.distributed.fleet.launch", f"gpu:{asked or 0}"):
             return wrapped(*args, **kwargs)
         return [str(index) for index in range(len(asked.split(",") if asked else visible_gpus()) or 1)]
 
-    patches.wrap(module, "get_device_mode", choosing_mode, optional=True)
+    patches.redirect(module, "get_device_mode", choosing_mode, optional=True)
     patches.wrap(module, "get_gpus", listing_gpus, optional=True)
 
 
@@ -53,29 +51,29 @@ def _patch_context(patches: Patches, module: Any) -> None:
     # The launcher reads its arguments and then builds a Node, which is not told them.
     arguments: list[Any] = []
 
-    def reading(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def reading(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> None:
         wrapped(*args, **kwargs)
         arguments[:] = [instance.args]
         if instance.args.devices:
             policy.request("device", "paddle", "paddle.distributed.launch", f"gpu:{instance.args.devices}")
-        if policy.redirecting:
+        if policy.on_cpu():
             instance.args.enable_gpu_log = False
 
-    def finding_devices(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if not (policy.redirecting and arguments):
+    def finding_devices(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        if not arguments:
             return wrapped(*args, **kwargs)
         asked = [gpu.strip() for gpu in (arguments[0].devices or "").split(",") if gpu.strip()]
         gpus = visible_gpus() or [str(index) for index in range(max(map(int, asked), default=-1) + 1)]
         kinds = module.device.DeviceType
         return module.device.Device(kinds.GPU if gpus else kinds.CPU, labels=gpus)
 
-    def finding_address(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def finding_address(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
         given = arguments[0] if arguments else None
-        if policy.redirecting and given and str(given.nnodes) == "1" and not (given.master or given.ips):
+        if given and str(given.nnodes) == "1" and not (given.master or given.ips):
             instance.hostname = "localhost"
             return _LOOPBACK
         return wrapped(*args, **kwargs)
 
     patches.wrap(module.Context, "set_env_in_args", reading)
-    patches.wrap(module.device.Device, "parse_device", finding_devices)
-    patches.wrap(module.Node, "get_host_ip", finding_address)
+    patches.redirect(module.device.Device, "parse_device", finding_devices)
+    patches.redirect(module.Node, "get_host_ip", finding_address)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import paddle
@@ -10,6 +9,7 @@ from paddle import distributed
 
 from ....accounting import policy
 from ....patching.patches import Patches
+from ...common.stubs import first_argument
 from ..precision import half
 
 
@@ -30,30 +30,20 @@ def _summed(value: Any) -> Any:
 
 
 def install(patches: Patches) -> None:
-    patches.around(paddle.nn.SyncBatchNorm, "forward", _standing_in)
+    patches.wrap(paddle.nn.SyncBatchNorm, "forward", _forward)
 
 
-def _standing_in(original: Callable[..., Any]) -> Callable[..., Any]:
-    def forward(layer: Any, x: Any) -> Any:
-        if not policy.request("kernel", "paddle", "paddle.nn.SyncBatchNorm", "gpu", explicit=False):
-            return original(layer, x)
-        layer._check_data_format()
-        if layer.training and paddle.in_dynamic_mode() and distributed.is_initialized():
-            with policy.already_counted(), paddle.amp.auto_cast(enable=False):
-                return _across_ranks(layer, x)
-        return paddle.nn.functional.batch_norm(
-            x,
-            layer._mean,
-            layer._variance,
-            layer.weight,
-            layer.bias,
-            training=layer.training,
-            momentum=layer._momentum,
-            epsilon=layer._epsilon,
-            data_format=layer._data_format,
-        )
-
-    return forward
+def _forward(wrapped: Any, layer: Any, args: Any, kwargs: Any) -> Any:
+    if not policy.request("kernel", "paddle", "paddle.nn.SyncBatchNorm", "gpu", explicit=False):
+        return wrapped(*args, **kwargs)
+    x = first_argument(args, kwargs)
+    layer._check_data_format()
+    if layer.training and paddle.in_dynamic_mode() and distributed.is_initialized():
+        with policy.already_counted(), paddle.amp.auto_cast(enable=False):
+            return _across_ranks(layer, x)
+    options = {"momentum": layer._momentum, "epsilon": layer._epsilon, "data_format": layer._data_format}
+    weights = (layer._mean, layer._variance, layer.weight, layer.bias)
+    return paddle.nn.functional.batch_norm(x, *weights, training=layer.training, **options)
 
 
 def _across_ranks(layer: Any, x: Any) -> Any:

@@ -13,9 +13,9 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
-from paddle.base import core
 
 from ....accounting import errors
+from ..compat import core
 from ..precision import rounding
 
 _TYPES = core.VarDesc.VarType

@@ -118,7 +118,7 @@ class OneDnnFallbackPredictor(wrapt.ObjectProxy):  # type: ignore[type-arg]
             raise errors.unsupported("paddle.inference.Predictor.run", hint) from failure
         raise failure
 
-    def _run_without_onednn(self, second: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _run_without_onednn(self, second: Any, args: Any, kwargs: Any) -> Any:
         for (getter, name), handle in self._self_handles.items():
             if getter == "get_input_handle" and not (args or kwargs):
                 target = second.get_input_handle(name)

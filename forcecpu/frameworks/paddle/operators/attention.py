@@ -2,56 +2,32 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable
 from typing import Any
 
 import paddle
-from paddle import _C_ops
 
-from ....accounting import errors, policy
+from ....accounting import errors
 from ....patching.patches import Patches
+from ...common.stubs import Function, constant
+from .. import compat
+from ..compat import ops
 from ..core import default_place
-from ..core.reporting import report
+from ..core.stubs import Stubs, without_autocast
 from ..precision import half
-
-Function = Callable[..., Any]
 
 
 def install(patches: Patches) -> None:
-    for name, stand_in in _STAND_INS.items():
-        patches.around(_C_ops, name, _standing_in(name, stand_in), optional=True)
-    patches.around(sys.modules["paddle.nn.functional.flash_attention"], "_select_sdp", _preferring_flash)
+    Stubs(patches, ops, "gpu").kernels(**{name: without_autocast(stand_in) for name, stand_in in STAND_INS.items()})
+    patches.redirect(compat.module("nn.functional.flash_attention"), "_select_sdp", _prefer_flash)
+    # This function gives a kernel only the cases in which it agrees with the plain version.
     patches.on_import(
-        "paddle.nn.functional.sdpa", lambda module: patches.around(module, "select_sdp_for_sdpa", _preferring_math)
+        "paddle.nn.functional.sdpa", lambda sdpa: patches.redirect(sdpa, "select_sdp_for_sdpa", constant("math"))
     )
 
 
-def _standing_in(name: str, stand_in: Function) -> Callable[[Function], Function]:
-    def make(original: Function) -> Function:
-        def kernel(*args: Any) -> Any:
-            if not report("kernel", f"paddle._C_ops.{name}", "gpu", explicit=False):
-                return original(*args)
-            with policy.already_counted(), paddle.amp.auto_cast(enable=False):
-                return stand_in(*args)
-
-        return kernel
-
-    return make
-
-
-def _preferring_flash(original: Function) -> Function:
+def _prefer_flash(wrapped: Any, _: None, args: Any, kwargs: Any) -> str:
     # Paddle's plain version knows no grouped heads, and aligns a causal mask to the other corner.
-    def select(head_dim: int) -> str:
-        on_gpu = policy.redirecting and default_place.gpu() and paddle.in_dynamic_mode()
-        return "flash_attn" if on_gpu else original(head_dim)
-
-    return select
-
-
-def _preferring_math(original: Function) -> Function:
-    # This function gives a kernel only the cases in which it agrees with the plain version.
-    return lambda parameters: "math" if policy.redirecting else original(parameters)
+    return "flash_attn" if default_place.gpu() and paddle.in_dynamic_mode() else wrapped(*args, **kwargs)
 
 
 def attend(query: Any, key: Any, value: Any, mask: Any, scale: float | None, causal: bool, dropout: float) -> Any:
@@ -144,7 +120,7 @@ def _memory_efficient(query: Any, key: Any, value: Any, bias: Any, *options: Any
     return result, None, None
 
 
-_STAND_INS: dict[str, Function] = {
+STAND_INS: dict[str, Function] = {
     "flash_attn": _flash,
     "flash_attn_unpadded": _flash_unpadded,
     "flash_attn_qkvpacked": _flash_packed,

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import paddle
@@ -11,20 +9,15 @@ from paddle.nn import functional
 
 from ....accounting import errors
 from ....patching.patches import Patches
-from ..core.stubs import replace_operator
+from ..compat import ops
+from ..core.stubs import EagerStubs, without_autocast
 from ..precision import half
-
-Function = Callable[..., Any]
 
 
 def install(patches: Patches) -> None:
-    for name, stand_in in (("margin_cross_entropy", _margin_cross_entropy), ("top_p_sampling", _top_p_sampling)):
-        replace_operator(patches, name, f"paddle._C_ops.{name}", partial(_without_autocast, stand_in))
-
-
-def _without_autocast(stand_in: Function, *args: Any) -> Any:
-    with paddle.amp.auto_cast(enable=False):
-        return stand_in(*args)
+    EagerStubs(patches, ops, "gpu").kernels(
+        margin_cross_entropy=without_autocast(_margin_cross_entropy), top_p_sampling=without_autocast(_top_p_sampling)
+    )
 
 
 def _margin_cross_entropy(logits: Any, label: Any, *options: Any) -> tuple[Any, Any]:

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 import paddle
-from paddle import _C_ops
 
 from ....accounting import policy
 from ....patching.patches import Patches
-from ..core import first_request, placement
+from ...common.stubs import Function
+from ..compat import ops
+from ..core import placement
 from ..core.placement import Tensor
 from ..core.places import CPUPlace
+from ..core.state import before_operators, first_request
 from ..precision import half
-
-Function = Callable[..., Any]
 
 # A GPU adds in a tree. A CPU adds in a row, and the mean of 16 million tenths comes to 0.115.
 _LONG = 2**17
@@ -37,29 +37,29 @@ _ROWS: dict[str, Callable[[Any, tuple[Any, ...]], int]] = {
 _FLOOR = -63.9
 
 # Taken before any patch, so that autocast and the log know nothing of them.
-_add, _min, _max, _scale, _assign = _C_ops.add, _C_ops.min, _C_ops.max, _C_ops.scale, _C_ops.assign_out_
+_add, _min, _max, _scale, _assign = ops.add, ops.min, ops.max, ops.scale, ops.assign_out_
 _copy_to = unwrap(Tensor._copy_to)
 
 
 def install(patches: Patches) -> None:
-    first_request.defer(patches, "the accuracy of CPU kernels", _install)
+    before_operators.add(patches, _install)
 
 
 def _install(patches: Patches) -> None:
     for name in _SUMS:
-        patches.around(_C_ops, name, _summing, optional=True)
+        patches.around(ops, name, _summing, optional=True)
     for name, count_rows in _ROWS.items():
-        patches.around(_C_ops, name, partial(_along_rows, count_rows))
-    patches.around(_C_ops, "log_softmax", _log_softmax)
-    patches.around(_C_ops, "cross_entropy_with_softmax", _cross_entropy)
-    patches.around(_C_ops, "adam_", _adam)
-    patches.around(_C_ops, "rnn", _rnn)
+        patches.around(ops, name, partial(_along_rows, count_rows))
+    patches.around(ops, "log_softmax", _log_softmax)
+    patches.around(ops, "cross_entropy_with_softmax", _cross_entropy)
+    patches.around(ops, "adam_", _adam)
+    patches.around(ops, "rnn", _rnn)
 
 
 def _applies(value: Any) -> bool:
-    if not (policy.redirecting and first_request.in_use and isinstance(value, Tensor)):
+    if not (first_request.fired and isinstance(value, Tensor) and policy.on_cpu()):
         return False
-    # A float32 copy of a half tensor is on no placement, but with the GPU in use it is very likely the GPU's.
+    # A float32 copy of a half tensor has no placement, but with the GPU in use it is very likely the GPU's.
     return placement.on_gpu(value) or half.is_widening()
 
 
@@ -87,13 +87,13 @@ def _along_rows(count_rows: Callable[[Any, tuple[Any, ...]], int], original: Fun
     return operator
 
 
-def _long_input(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _long_input(args: Any, kwargs: Any) -> Any:
     x: Any = args[0] if args else kwargs.get("x", kwargs.get("input"))
     is_long = isinstance(x, Tensor) and x._is_initialized() and x._numel() >= _LONG
     return x if is_long and x.dtype == paddle.float32 and _applies(x) and kwargs.get("out") is None else None
 
 
-def _in_float64(operator: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _in_float64(operator: Function, args: Any, kwargs: Any) -> Any:
     return half.convert(operator(*map(_doubled, args), **half.convert(kwargs, _doubled)), _single)
 
 

@@ -11,8 +11,6 @@ from ....accounting import policy
 from ..core.placement import Tensor
 from ..precision import half
 
-NEEDED = paddle.__version__.startswith(("2.", "3.0.", "3.1.", "3.2."))
-
 # Operators that treat each row of their first input by itself.
 _ROW_WISE = frozenset(
     """__add__ __matmul__ __mul__ __sub__ __truediv__ add batch_norm bicubic_interp bilinear_interp conv2d
@@ -21,7 +19,7 @@ _ROW_WISE = frozenset(
 )
 
 
-def run(name: str, operator: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def run(name: str, operator: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     """Runs the operator on one row of zeros, to learn the result's shape, and keeps none of that row."""
     batch = args[0] if args else None
     if name not in _ROW_WISE or not isinstance(batch, Tensor) or batch.ndim < 2 or batch.shape[0] != 0:

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import re
-import sys
-from collections.abc import Callable
+from functools import partial
 from math import log
 from typing import Any
 
 import paddle
-from paddle import _C_ops, _legacy_C_ops
 
-from ....accounting import errors, policy
+from ....accounting import errors
 from ....patching.patches import Patches
-from ..core.reporting import report
+from ...common.stubs import Function
+from .. import compat
+from ..compat import legacy_ops, ops
+from ..core.stubs import Stubs
 from ..precision import half
-from . import fused_layers
-
-Function = Callable[..., Any]
+from . import attention, fused_layers
 
 _SPECIALISED = re.compile(
     r"fused_|flash|fp8_|moe_|.*_attention|.*multihead|llm_|weight_(only|quantize|dequantize)|rms_norm|resnet_|cudnn_"
@@ -96,50 +95,32 @@ def _rotary_embedding(
 
 
 _STAND_INS: dict[str, dict[str, Function]] = {
-    "paddle.incubate.nn.functional": {
+    "incubate.nn.functional": {
         "fused_matmul_bias": _matmul_bias,
         "fused_linear_activation": _linear_activation,
         "fused_dropout_add": _dropout_add,
         "fused_rotary_position_embedding": _rotary_embedding,
         **fused_layers.STAND_INS,
     },
-    "paddle.incubate": {"softmax_mask_fuse": _masked_softmax, "softmax_mask_fuse_upper_triangle": _causal_softmax},
+    "incubate": {"softmax_mask_fuse": _masked_softmax, "softmax_mask_fuse_upper_triangle": _causal_softmax},
 }
 
 
 def install(patches: Patches) -> None:
     for module, functions in _STAND_INS.items():
-        for name, stand_in in functions.items():
-            patches.wrap(sys.modules[module], name, _standing_in(f"{module}.{name}", stand_in), optional=True)
-    for operators in (_C_ops, _legacy_C_ops):
+        Stubs(patches, compat.module(module), "gpu").kernels(**functions)
+    for operators in (ops, legacy_ops):
         for name in filter(_SPECIALISED.match, dir(operators)):
-            patches.around(operators, name, _explaining(name))
+            if operators is legacy_ops or name not in attention.STAND_INS:
+                patches.redirect(operators, name, partial(_explain, name))
 
 
-def _standing_in(api: str, stand_in: Function) -> Function:
-    def call(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if not report("kernel", api, "gpu", explicit=False):
-            return wrapped(*args, **kwargs)
-        with policy.already_counted():
-            return stand_in(*args, **kwargs)
-
-    return call
-
-
-def _explaining(name: str) -> Callable[[Function], Function]:
-    def make(original: Function) -> Function:
-        def operator(*args: Any, **kwargs: Any) -> Any:
-            try:
-                return original(*args, **kwargs)
-            except (RuntimeError, NotImplementedError, ValueError) as error:
-                # Half precision is met further out, by trying again in float32.
-                if not policy.redirecting or not half.lacks_kernel(error) or "wrong DataType" in str(error):
-                    raise
-                hint = (
-                    "Paddle has this kernel for accelerators only: switch the fused path off in the model's settings."
-                )
-                raise errors.unsupported(f"Paddle's operator {name}", hint) from error
-
-        return operator
-
-    return make
+def _explain(name: str, wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
+    try:
+        return wrapped(*args, **kwargs)
+    except (RuntimeError, NotImplementedError, ValueError) as error:
+        # Half precision is met further out, by trying again in float32.
+        if not half.lacks_kernel(error) or compat.WRONG_DTYPE in str(error):
+            raise
+        hint = "Paddle has this kernel for accelerators only: switch the fused path off in the model's settings."
+        raise errors.unsupported(f"Paddle's operator {name}", hint) from error

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import paddle
 from paddle.nn import functional
 
 from ....accounting import errors
+from ...common.stubs import Function
+from .. import compat
 from ..precision import half
-
-Function = Callable[..., Any]
-
-# Paddle 3 returns all of a norm's outputs, and Paddle 2 only those that were asked for.
-_RETURNS_ALL = not paddle.__version__.startswith("2.")
 
 
 def _plus(x: Any, addend: Any) -> Any:
@@ -42,7 +38,7 @@ def _check_options(api: str, quant_scale: float, bias: Any, residual: Any) -> No
 
 
 def _outputs(result: Any, total: Any, residual: Any, *statistics: Any) -> Any:
-    if _RETURNS_ALL:
+    if compat.NORMS_RETURN_ALL:
         return (result, None if residual is None else total, *statistics)
     return result if residual is None else (result, total)
 

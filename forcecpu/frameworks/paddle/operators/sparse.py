@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import paddle
 
 from ....accounting import errors, policy
 from ....patching.patches import Patches
+from ...common.stubs import Function
+from ..compat import ops
 from ..core.places import CPUPlace
-from ..core.stubs import replace_operator
-
-Function = Callable[..., Any]
+from ..core.stubs import EagerStubs
 
 
 def install(patches: Patches) -> None:
-    for name, stand_in in _STAND_INS.items():
-        replace_operator(patches, f"sparse_{name}", f"paddle.sparse.{name}", stand_in)
+    stubs = EagerStubs(patches, ops, "gpu", "paddle.sparse")
+    stand_ins: dict[str, Function] = {"matmul": _matmul, "mv": _mv, "addmm": _addmm}
+    for name, stand_in in stand_ins.items():
+        patches.wrap(ops, f"sparse_{name}", stubs.wrapper("kernel", name, stand_in), optional=True)
 
 
 def copy_of(x: Any) -> Any:
@@ -62,6 +63,3 @@ def _mv(x: Any, vector: Any) -> Any:
 
 def _addmm(addend: Any, x: Any, y: Any, beta: float, alpha: float) -> Any:
     return alpha * _matmul(x, y) + beta * addend
-
-
-_STAND_INS: dict[str, Function] = {"matmul": _matmul, "mv": _mv, "addmm": _addmm}

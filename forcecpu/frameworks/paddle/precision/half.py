@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
 import paddle
-from paddle import _C_ops
-from paddle.base import core
 
-from ..core import first_request, placement
+from ....accounting import policy
+from ....patching.patches import Patches
+from ...common.stubs import Function
+from .. import compat
+from ..compat import core, ops
+from ..core import interception, placement
 from ..core.placement import Tensor
+from ..core.state import first_request, state
 from . import rounding
 
 _DTYPE_CLASSES = (core.DataType, core.VarDesc.VarType)
 # Paddle has two enumerations of dtypes, whose members differ in name and number.
 _HALF_NAMES = frozenset(("FP16", "BF16", "FLOAT16", "BFLOAT16"))
-_NO_KERNEL = re.compile(r"kernel .* is not registered|does not have kernel|no kernels which are registered")
 HALVES = (paddle.float16, paddle.bfloat16)
 
 # Operators that do no arithmetic. Many share memory with their input, which a conversion would put an end to.
@@ -40,14 +42,31 @@ _UPDATERS = _OPTIMISERS | {"check_finite_and_unscale", "check_finite_and_unscale
 _WRITERS = _UPDATERS | {"_setitem_dygraph"}
 
 # Taken before any patch, so that a conversion is not itself intercepted.
-_cast = _C_ops.cast
+_cast = ops.cast
 
 _widening = ContextVar("forcecpu_widening", default=False)
 
 
+def install(patches: Patches) -> None:
+    if placement.holds_half:
+        expect()
+
+
+def expect() -> None:
+    """The program has tensors in half precision, so every operator has to look at its arguments."""
+    if _filter not in state.filters and policy.on_cpu():
+        placement.holds_half = True
+        interception.set_filter(interception.HALF, _filter)
+
+
+def _filter(name: str, operator: Function, args: Any, kwargs: Any) -> Any:
+    # Factories see to half precision themselves, where they know the size to report.
+    return operator(*args, **kwargs) if name in interception.FACTORIES else run(name, operator, args, kwargs)
+
+
 def cast(x: Any, dtype: Any) -> Any:
     result = _cast(x, dtype)
-    return rounding.to_nearest(x, result) if first_request.in_use else result
+    return rounding.to_nearest(x, result) if first_request.fired else result
 
 
 def is_widening() -> bool:
@@ -60,7 +79,7 @@ def is_half(dtype: Any) -> bool:
 
 
 def lacks_kernel(error: Exception) -> bool:
-    return _NO_KERNEL.search(str(error)) is not None
+    return compat.NO_KERNEL.search(str(error)) is not None
 
 
 def holds_half(tensor: Any) -> bool:
@@ -81,7 +100,7 @@ def convert(values: Any, change: Callable[[Any], Any]) -> Any:
     return change(values)
 
 
-def run(name: str, operator: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def run(name: str, operator: Function, args: Any, kwargs: Any) -> Any:
     if name in _UPDATERS and paddle.is_grad_enabled():
         with paddle.no_grad():
             return run(name, operator, args, kwargs)
@@ -101,7 +120,7 @@ def run(name: str, operator: Callable[..., Any], args: tuple[Any, ...], kwargs: 
     return _in_float32(name, operator, args, kwargs, tensors, halves)
 
 
-def _in_graph(name: str, operator: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _in_graph(name: str, operator: Function, args: Any, kwargs: Any) -> Any:
     """Paddle 3 refuses to add an operator to a static graph if it has no kernel for the dtype."""
     dtypes = []
 
@@ -120,7 +139,7 @@ def _in_graph(name: str, operator: Callable[..., Any], args: tuple[Any, ...], kw
         return operator(*args, **kwargs)
     except TypeError as error:
         # A norm writes to its statistics alone, and they are in float32 already.
-        if (writes_in_place(name) and name not in NORMS) or "Check data type error" not in str(error):
+        if (writes_in_place(name) and name not in NORMS) or compat.WRONG_DTYPE_IN_GRAPH not in str(error):
             raise
         args, kwargs = convert((args, kwargs), widen)
         if not dtypes:
@@ -137,7 +156,7 @@ def _needs_gradient(tensors: list[Any]) -> bool:
 
 def _in_float32(
     name: str,
-    operator: Callable[..., Any],
+    operator: Function,
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
     tensors: list[Any],
@@ -203,4 +222,4 @@ def _write_back(tensor: Any, value: Any) -> None:
         tensor[...] = narrowed
     else:
         with paddle.no_grad():
-            _C_ops.assign_out_(narrowed, tensor)
+            ops.assign_out_(narrowed, tensor)

@@ -2,63 +2,53 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable
 from typing import Any
 
 import paddle
-from paddle.base import core
 
-from ....accounting import policy
 from ....patching.patches import Patches
-from ..core import first_request
+from .. import compat
+from ..compat import core
+from ..core.state import before_operators, state
 from . import half
 
-_state = sys.modules["paddle.amp.auto_cast"].amp_global_state
-_set_aside: dict[int, tuple[Any, Any]] = {}
-_depth = 0
+_amp_state = compat.module("amp.auto_cast").amp_global_state
 
 
 def install(patches: Patches) -> None:
-    first_request.defer(
-        patches, "master gradients", lambda late: late.around(core.eager, "run_backward", _accumulating)
-    )
+    before_operators.add(patches, lambda late: late.redirect(core.eager, "run_backward", _accumulate, stacks=True))
 
 
-def _accumulating(original: Callable[..., Any]) -> Callable[..., Any]:
-    def run_backward(*args: Any, **kwargs: Any) -> Any:
-        global _depth
-        if not (policy.redirecting and _state().use_master_grad):
-            return original(*args, **kwargs)
-        _make_room()
-        _depth += 1
-        try:
-            return original(*args, **kwargs)
-        finally:
-            _depth -= 1
-            # recompute() runs a backward pass inside another, and each ends by widening the gradients.
-            _make_room() if _depth else _add_up()
-
-    return run_backward
+def _accumulate(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
+    if not _amp_state().use_master_grad:
+        return wrapped(*args, **kwargs)
+    _make_room()
+    state.backward_depth += 1
+    try:
+        return wrapped(*args, **kwargs)
+    finally:
+        state.backward_depth -= 1
+        # recompute() runs a backward pass inside another, and each ends by widening the gradients.
+        _make_room() if state.backward_depth else _add_up()
 
 
 def _make_room() -> None:
-    for parameter in _state().model_parameters:
+    for parameter in _amp_state().model_parameters:
         gradient = parameter.grad
         if half.holds_half(parameter) and gradient is not None and gradient.dtype == paddle.float32:
-            _set_aside[id(parameter)] = (parameter, _total(parameter))
+            state.master_gradients[id(parameter)] = (parameter, _total(parameter))
             _become(gradient, half.cast(gradient.detach().zero_(), parameter.dtype))
 
 
 def _add_up() -> None:
-    for parameter, _ in list(_set_aside.values()):
+    for parameter, _ in list(state.master_gradients.values()):
         _become(parameter.grad, _total(parameter))
-    _set_aside.clear()
+    state.master_gradients.clear()
 
 
 def _total(parameter: Any) -> Any:
     gradient = parameter.grad.detach().astype("float32")
-    _, earlier = _set_aside.get(id(parameter), (None, None))
+    _, earlier = state.master_gradients.get(id(parameter), (None, None))
     return gradient.clone() if earlier is None else earlier.add_(gradient)
 
 

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 import paddle
-from paddle import _C_ops
 
+from ..compat import ops
 from ..core.placement import Tensor
 from ..core.places import CPUPlace
 
 # Taken before any patch, so that the probe is not intercepted.
-_cast, _full = _C_ops.cast, _C_ops.full
+_cast, _full = ops.cast, ops.full
 
 
 def widened(array: Any) -> Any:

@@ -4,33 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from itertools import filterfalse
 from sys import _getframe
-from types import SimpleNamespace
 from typing import Any
 
 import paddle
-from paddle.base import core
 
-from ....accounting import policy
 from ....introspection.frames import FRAMEWORK, LIBRARY, called_by_framework, owner, owners
 from ....patching.patches import Patches
 from ....queries import answers
-from ...common import cores, host
-from ..core import default_place, first_request, placement, places
-
-Function = Callable[..., Any]
-
-
-def _properties() -> SimpleNamespace:
-    return SimpleNamespace(
-        name=host.NAME,
-        major=host.CAPABILITY[0],
-        minor=host.CAPABILITY[1],
-        total_memory=host.total_memory(),
-        multi_processor_count=cores.allowed_cores(),
-        is_multi_gpu_board=0,
-        is_integrated=0,
-    )
+from ...common import host
+from ...common.stubs import Function, constant, first_argument, nothing
+from .. import compat
+from ..compat import core
+from ..core import default_place, placement, places
+from ..core.state import before_operators, first_request
+from ..core.stubs import Stubs
 
 
 def _peak() -> int:
@@ -41,116 +30,82 @@ def _reset_peak() -> None:
     core.host_memory_stat_reset_peak_value("Allocated", 0)
 
 
-ANSWERS: dict[str, Callable[[], Any]] = {
-    "get_device_properties": _properties,
-    "get_device_name": lambda: _properties().name,
-    "get_device_capability": lambda: host.CAPABILITY,
-    "memory_allocated": placement.memory_in_use,
-    "memory_reserved": placement.memory_in_use,
-    "max_memory_allocated": _peak,
-    "max_memory_reserved": _peak,
-    "memory_used": placement.memory_in_use,
-    "memory_total": host.total_memory,
-    "mem_get_info": lambda: (host.free_memory(), host.total_memory()),
-    "reset_max_memory_allocated": _reset_peak,
-    "reset_max_memory_reserved": _reset_peak,
-    "reset_peak_memory_stats": _reset_peak,
-    "memory_summary": lambda: print(f"{placement.memory_in_use()} bytes allocated on the CPU, {_peak()} at the peak"),
-    "set_debug_level": lambda: None,
-    "vmm_compact": lambda: 0,
-    "empty_cache": lambda: None,
-    "ipc_collect": lambda: None,
-    "synchronize": lambda: None,
+def _print_summary() -> None:
+    print(f"{placement.memory_in_use()} bytes allocated on the CPU, {_peak()} at the peak")
+
+
+def _properties() -> host.Properties:
+    return host.Properties(multi_processor_count=host.allowed_cores(), is_integrated=0)
+
+
+def _any_device(names: str, answer: Callable[[], Any]) -> dict[str, Function]:
+    return dict.fromkeys(names.split(), lambda *args, **kwargs: answer())
+
+
+_ANSWERS = {
+    **_any_device("get_device_properties", _properties),
+    **_any_device("memory_allocated memory_reserved memory_used", placement.memory_in_use),
+    **_any_device("max_memory_allocated max_memory_reserved", _peak),
+    **_any_device("memory_total", host.total_memory),
+    **_any_device("mem_get_info", host.free_and_total_memory),
+    **_any_device("reset_max_memory_allocated reset_max_memory_reserved reset_peak_memory_stats", _reset_peak),
+    **_any_device("memory_summary", _print_summary),
+    **dict.fromkeys(("set_debug_level", "empty_cache", "ipc_collect", "synchronize"), nothing),
+    "get_device_name": constant(host.NAME),
+    "get_device_capability": constant(host.CAPABILITY),
+    "vmm_compact": constant(0),
 }
+_CORE_ANSWERS = {"get_cuda_current_device_id": constant(0), **_any_device("gpu_memory_available", host.free_memory)}
 _ABSENT_FROM_CPU_BUILDS = ("empty_cache", "memory_allocated", "memory_reserved")
+_COUNT = "paddle.base.core.get_cuda_device_count"
 
 
 def namespaces() -> list[Any]:
     """The modules that hold the functions of a device."""
-    found = (paddle.device.cuda, paddle.device.xpu, paddle.device, getattr(paddle, "cuda", None))
-    return [module for module in found if module is not None]
+    return list(filter(None, (paddle.device.cuda, paddle.device.xpu, paddle.device, compat.cuda)))
 
 
 def install(patches: Patches) -> None:
     for module in namespaces():
         kind = "xpu" if module is paddle.device.xpu else "gpu"
-        for name, answer in ANSWERS.items():
-            api = f"{module.__name__}.{name}"
-            patches.around(module, name, answering(api, kind, answer), optional=True, rebind=_defines(module, name))
-        api = f"{module.__name__}.device_count"
-        patches.around(
-            module, "device_count", _counting(api, kind), optional=True, rebind=_defines(module, "device_count")
-        )
+        stubs = Stubs(patches, module, kind)
+        stubs.queries(**_ANSWERS)
+        count = partial(_ask, answers.count, f"{module.__name__}.device_count", kind)
+        patches.wrap(module, "device_count", count, optional=True, rebind=stubs.rebinds("query", "device_count"))
         for name in ("is_available", "is_initialized"):
-            patches.around(module, name, _asking(f"{module.__name__}.{name}", kind), optional=True)
+            available = partial(_ask, answers.available, f"{module.__name__}.{name}", kind)
+            patches.wrap(module, name, available, optional=True)
     for name, kind in (("cuda", "gpu"), ("xpu", "xpu"), ("ipu", "ipu")):
         function = f"is_compiled_with_{name}"
         patches.around(paddle.device, function, _asking_build(f"paddle.{function}", kind), optional=True)
-    patches.around(paddle.device, "is_compiled_with_custom_device", _asking_plugin)
+    patches.around(core, "is_compiled_with_cuda", _asking_build("paddle.is_compiled_with_cuda", "gpu"), rebind=False)
+    patches.wrap(paddle.device, "is_compiled_with_custom_device", _ask_plugin)
+    patches.wrap(core, "get_cuda_device_count", partial(_ask, answers.count, _COUNT, "gpu"), optional=True)
+    Stubs(patches, core, "gpu", "paddle.base.core").queries(**_CORE_ANSWERS)
     for name in ("is_float16_supported", "is_bfloat16_supported"):
-        patches.around(paddle.amp, name, _supporting_half, optional=True)
-    patches.around(paddle.device, "is_bf16_supported", _supporting_half, optional=True)
-    patches.around(paddle.device, "get_cudnn_version", _cudnn_version)
+        patches.redirect(paddle.amp, name, _supports_half, optional=True)
+    patches.redirect(paddle.device, "is_bf16_supported", _supports_half, optional=True)
+    patches.redirect(paddle.device, "get_cudnn_version", _cudnn_version)
     for name in ("get_available_device", "get_all_device_type"):
-        patches.around(paddle.device, name, _without_gpus)
-    for name in _ABSENT_FROM_CPU_BUILDS:
-        if policy.redirecting and name in paddle.device.__all__ and name not in vars(paddle.device):
-            patches.set(paddle.device, name, answering(f"paddle.device.{name}", "gpu", ANSWERS[name])(ANSWERS[name]))
-    _patch_core(patches)
-    patches.around(
-        core.Place, "is_gpu_place", partial(_wrap_is_gpu, "paddle.Tensor.place.is_gpu_place", _stands_for_gpu)
-    )
-    if isinstance(vars(placement.Tensor).get("is_cuda"), property):
+        patches.redirect(paddle.device, name, lambda wrapped, *_: list(filterfalse(places.name_of, wrapped())))
+    api = "paddle.Tensor.place.is_gpu_place"
+    patches.around(core.Place, "is_gpu_place", partial(_wrap_is_gpu, api, _stands_for_gpu))
+    if compat.TENSOR_HAS_IS_CUDA:
         is_cuda = _wrap_is_gpu("paddle.Tensor.is_cuda", placement.on_gpu, placement.Tensor.is_cuda.fget)
         patches.set(placement.Tensor, "is_cuda", property(is_cuda))
-    first_request.defer(
-        patches, "is_cpu_place", lambda late: late.around(core.Place, "is_cpu_place", _wrap_is_cpu_place)
-    )
+    before_operators.add(patches, lambda late: late.around(core.Place, "is_cpu_place", _wrap_is_cpu_place))
 
 
-def _defines(module: Any, name: str) -> bool:
-    """Whether the function is the module's own, and not a second name for another's."""
-    return getattr(getattr(module, name, None), "__module__", None) == module.__name__
+def install_hidden(patches: Patches) -> None:
+    promised = {name: _ANSWERS[name] for name in _ABSENT_FROM_CPU_BUILDS if name in paddle.device.__all__}
+    Stubs(patches, paddle.device, "gpu").provide(**promised)
+    Stubs(patches, core, "gpu", "paddle.base.core").provide(**_CORE_ANSWERS)
+    if not hasattr(core, "get_cuda_device_count"):
+        patches.set(core, "get_cuda_device_count", lambda: answers.count("paddle", _COUNT, "gpu", int))
 
 
-def _patch_core(patches: Patches) -> None:
-    count = _counting("paddle.base.core.get_cuda_device_count", "gpu")
-    if hasattr(core, "get_cuda_device_count"):
-        patches.around(core, "get_cuda_device_count", count)
-    elif policy.redirecting:
-        patches.set(core, "get_cuda_device_count", count(lambda: 0))
-    for name, answer in (("get_cuda_current_device_id", lambda: 0), ("gpu_memory_available", host.free_memory)):
-        provide(patches, name, answer)
-    patches.around(core, "is_compiled_with_cuda", _asking_build("paddle.is_compiled_with_cuda", "gpu"), rebind=False)
-
-
-def provide(patches: Patches, name: str, answer: Callable[[], Any]) -> None:
-    """Answers for a function of `core`, whether or not this build has it."""
-    make = answering(f"paddle.base.core.{name}", "gpu", answer)
-    if hasattr(core, name):
-        patches.around(core, name, make)
-    elif policy.redirecting:
-        patches.set(core, name, make(answer))
-
-
-def answering(api: str, device: str, answer: Callable[[], Any]) -> Callable[[Function], Function]:
-    def make(original: Function) -> Function:
-        def ask(*args: Any, **kwargs: Any) -> Any:
-            if not called_by_framework():
-                policy.query("paddle", api, device)
-            return answer() if policy.redirecting else original(*args, **kwargs)
-
-        return ask
-
-    return make
-
-
-def _counting(api: str, device: str) -> Callable[[Function], Function]:
-    return lambda original: lambda: answers.count("paddle", api, device, original)
-
-
-def _asking(api: str, device: str) -> Callable[[Function], Function]:
-    return lambda original: lambda: answers.available("paddle", api, device, original)
+def _ask(answer: Function, api: str, device: str, wrapped: Any, *call: Any) -> Any:
+    return answer("paddle", api, device, wrapped)
 
 
 def _asking_build(api: str, device: str) -> Callable[[Function], Function]:
@@ -168,43 +123,25 @@ def _asking_build(api: str, device: str) -> Callable[[Function], Function]:
     return make
 
 
-def _asking_plugin(original: Function) -> Function:
-    def is_compiled(device_type: str) -> bool:
-        truth = original(device_type)
-        return answers.available("paddle", "paddle.is_compiled_with_custom_device", device_type, lambda: truth, truth)
-
-    return is_compiled
+def _ask_plugin(wrapped: Any, _: None, args: Any, kwargs: Any) -> bool:
+    truth, kind = wrapped(*args, **kwargs), first_argument(args, kwargs)
+    return answers.available("paddle", "paddle.is_compiled_with_custom_device", kind, lambda: truth, truth)
 
 
-def _supporting_half(original: Function) -> Function:
-    def is_supported(*args: Any, **kwargs: Any) -> bool:
-        if policy.redirecting and not called_by_framework():
-            asked = next(filter(None, map(places.name_of, (*args, *kwargs.values()))), None)
-            if asked or default_place.gpu() or answers.pretend_if_required("paddle", "paddle.amp", "gpu", False, True):
-                return True
-        return original(*args, **kwargs)
-
-    return is_supported
+def _supports_half(wrapped: Any, _: None, args: Any, kwargs: Any) -> bool:
+    if not called_by_framework():
+        asked = any(map(places.name_of, (*args, *kwargs.values())))
+        if asked or default_place.gpu() or answers.pretend_if_required("paddle", "paddle.amp", "gpu", False, True):
+            return True
+    return wrapped(*args, **kwargs)
 
 
-def _cudnn_version(original: Function) -> Function:
-    def get_cudnn_version() -> int | None:
-        try:
-            return original()
-        except RuntimeError:
-            # A GPU build raises if cuDNN is not installed, which nothing here needs.
-            if not policy.redirecting:
-                raise
+def _cudnn_version(wrapped: Any, *call: Any) -> int | None:
+    try:
+        return wrapped()
+    except RuntimeError:
+        # A GPU build raises if cuDNN is not installed, which nothing here needs.
         return None
-
-    return get_cudnn_version
-
-
-def _without_gpus(original: Function) -> Function:
-    def listing() -> list[str]:
-        return [name for name in original() if not (policy.redirecting and places.name_of(name))]
-
-    return listing
 
 
 def _stands_for_gpu(place: Any) -> bool:
@@ -216,7 +153,7 @@ def _wrap_is_gpu(api: str, would_be: Callable[[Any], bool], original: Function) 
         truth = original(subject)
         if truth or owners.get(_getframe(1).f_code.co_filename) == FRAMEWORK:
             return truth
-        return answers.is_on_gpu("paddle", api, "gpu", first_request.in_use and would_be(subject))
+        return answers.is_on_gpu("paddle", api, "gpu", first_request.fired and would_be(subject))
 
     return is_on_gpu
 

@@ -2,40 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from threading import get_ident
 from typing import Any
 
 import paddle
-from paddle import _C_ops
-from paddle.base import core
 
 from ....accounting import errors, policy
 from ....patching.patches import Patches
+from ...common.stubs import Function
+from ..compat import core, ops
 from ..core import interception, placement
+from ..core.state import state
 from ..precision import half
-
-Function = Callable[..., Any]
 
 _API = "paddle.device.cuda.graphs.CUDAGraph"
 
 
 class Recording:
-    active: Recording | None = None
-
     def __init__(self) -> None:
         self._calls: list[tuple[Function, tuple[Any, ...], dict[str, Any], Any]] = []
         self._overwritten: dict[int, tuple[Any, Any]] = {}
         self._listening_to: int | None = None
 
     def capture_begin(self) -> None:
-        if Recording.active is not None:
+        if state.recording is not None:
             raise RuntimeError("Another CUDA graph is being captured.")
-        Recording.active, self._listening_to = self, get_ident()
+        state.recording, self._listening_to = self, get_ident()
         interception.set_filter(interception.CAPTURE, self._record)
 
     def capture_end(self) -> None:
-        Recording.active = self._listening_to = None
+        state.recording = self._listening_to = None
         interception.set_filter(interception.CAPTURE, None)
         # A GPU runs nothing during a capture.
         for tensor, before in reversed(self._overwritten.values()):
@@ -56,7 +52,7 @@ class Recording:
     def print_to_dot_files(self, dirname: Any, flags: Any = None) -> None:
         raise errors.unsupported(f"{_API}.print_to_dot_files", "There are no CUDA kernels to draw: take the call out.")
 
-    def _record(self, name: str, operator: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _record(self, name: str, operator: Function, args: Any, kwargs: Any) -> Any:
         thread = self._listening_to
         if thread != get_ident():
             return operator(*args, **kwargs)
@@ -76,14 +72,14 @@ class Recording:
 
 def _overwrite(tensor: Any, value: Any) -> None:
     with paddle.no_grad():
-        _C_ops.assign_out_(value, tensor.detach())
+        ops.assign_out_(value, tensor.detach())
 
 
 def install(patches: Patches) -> None:
     patches.on_import("paddle.device.cuda.graphs", lambda module: _patch_graphs(patches, module))
     patches.on_import("paddle.device.cuda.cuda_graphed_layer", lambda module: _patch_layer(patches, module))
-    patches.around(core, "is_cuda_graph_capturing", _capturing, optional=True)
-    patches.around(core.eager, "run_backward", _refusing_in_capture)
+    patches.wrap(core, "is_cuda_graph_capturing", lambda real, *_: bool(state.recording) or real(), optional=True)
+    patches.wrap(core.eager, "run_backward", _run_backward)
 
 
 def _patch_graphs(patches: Patches, module: Any) -> None:
@@ -94,40 +90,33 @@ def _patch_graphs(patches: Patches, module: Any) -> None:
 
 
 def _patch_layer(patches: Patches, module: Any) -> None:
-    def forward(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        policy.query("paddle", "paddle.device.cuda.CUDAGraphedLayer", "gpu")
-        return (instance.context.layer if policy.redirecting else wrapped)(*args, **kwargs)
+    def forward(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        on_cpu = policy.query("paddle", "paddle.device.cuda.CUDAGraphedLayer", "gpu")
+        return (instance.context.layer if on_cpu else wrapped)(*args, **kwargs)
 
     patches.wrap(module.CUDAGraphedLayer, "forward", forward)
 
 
-def _constructing(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def _constructing(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> None:
     if policy.request("device", "paddle", _API, "gpu"):
         instance._graph = Recording()
     else:
         wrapped(*args, **kwargs)
 
 
-def _delegating(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _delegating(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     graph = instance._graph
     return (getattr(graph, wrapped.__name__) if isinstance(graph, Recording) else wrapped)(*args, **kwargs)
 
 
-def _leaving_unwrapped(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _leaving_unwrapped(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     if policy.request("device", "paddle", "paddle.device.cuda.graphs.wrap_cuda_graph", "gpu"):
         return args[0] if args else kwargs["function"]
     return wrapped(*args, **kwargs)
 
 
-def _capturing(original: Function) -> Function:
-    return lambda: Recording.active is not None or original()
-
-
-def _refusing_in_capture(original: Function) -> Function:
-    def run_backward(*args: Any, **kwargs: Any) -> Any:
-        if Recording.active is not None:
-            Recording.active.capture_end()
-            raise errors.unsupported(f"backward() inside a {_API}", "Run the training step without capturing it.")
-        return original(*args, **kwargs)
-
-    return run_backward
+def _run_backward(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
+    if state.recording is not None:
+        state.recording.capture_end()
+        raise errors.unsupported(f"backward() inside a {_API}", "Run the training step without capturing it.")
+    return wrapped(*args, **kwargs)

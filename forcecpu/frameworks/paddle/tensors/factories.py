@@ -10,52 +10,51 @@ from typing import Any
 
 import numpy as np
 import paddle
-from paddle import _C_ops
-from paddle.base.layer_helper_base import LayerHelperBase
 
 from ....accounting import policy
 from ....introspection.frames import called_by_framework
 from ....patching.patches import Patches
 from ....rules import scope
-from ..core import default_place, first_request, interception, placement, places
+from ...common.stubs import Function, first_argument
+from .. import compat
+from ..compat import ops
+from ..core import default_place, interception, placement, places
 from ..core.placement import Tensor
 from ..core.places import CPUPlace
 from ..core.reporting import report
+from ..core.state import before_operators, state
 from ..operators import empty_batches
 from ..precision import half, rounding
 
-Function = Callable[..., Any]
 FLOAT16, BFLOAT16 = half.HALVES
 
-# The shapes of the GPU's tensors that were offered through DLPack, by the capsule's id.
-_exported: dict[int, list[int]] = {}
 _MOST_EXPORTS = 4096
 
 
 def install(patches: Patches) -> None:
-    patches.around(_C_ops, "full", _watching_full)
+    patches.around(ops, "full", _watching_full)
     for name in sorted(interception.FACTORIES - {"full"}):
-        patches.around(_C_ops, name, _watching(f"paddle.{name}"), optional=True)
-    patches.around(_C_ops, "cast", _watching_casts)
+        patches.around(ops, name, _watching(f"paddle.{name}"), optional=True)
+    patches.around(ops, "cast", _watching_casts)
     patches.around(paddle.tensor.creation, "_to_tensor_non_static", _watching_uploads)
-    patches.around(LayerHelperBase, "create_parameter", _watching_parameters)
-    patches.around(paddle.utils.dlpack, "from_dlpack", _watching_imports, optional=True)
-    patches.around(paddle.utils.dlpack, "to_dlpack", _watching_exports, optional=True)
-    first_request.defer(patches, "the remaining ways to make a tensor", _watch_the_rest)
+    patches.wrap(compat.base.layer_helper_base.LayerHelperBase, "create_parameter", _create_parameter)
+    patches.redirect(paddle.utils.dlpack, "from_dlpack", _from_dlpack, optional=True)
+    patches.redirect(paddle.utils.dlpack, "to_dlpack", _to_dlpack, optional=True)
+    before_operators.add(patches, _watch_the_rest)
 
 
 def _watch_the_rest(patches: Patches) -> None:
-    patches.around(_C_ops, "full_", _watching_fills)
+    patches.around(ops, "full_", _watching_fills)
     patches.around(Tensor, "__init__", _constructing)
 
 
 def mark_new_tensor(tensor: Any, name: str | None) -> None:
     """Notes the placement and the precision of a tensor that was made without an operator."""
-    if policy.redirecting:
+    if policy.on_cpu():
         placement.put(tensor, places.is_gpu(name))
         if half.holds_half(tensor):
-            interception.expect_half()
-        if name is not None and empty_batches.NEEDED and tensor.shape[:1] == [0]:
+            half.expect()
+        if name is not None and compat.FAILS_ON_EMPTY_BATCHES and tensor.shape[:1] == [0]:
             interception.set_filter(interception.EMPTY, empty_batches.run)
 
 
@@ -88,12 +87,12 @@ def _watching_full(original: Function) -> Function:
     return full
 
 
-def _create_on(api: str, target: Any, original: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    name = places.name_of(target)
-    if name is not None and policy.redirecting:
+def _create_on(api: str, target: Any, original: Function, args: Any, kwargs: Any) -> Any:
+    name, on_cpu = places.name_of(target), policy.on_cpu()
+    if name is not None and on_cpu:
         args = (*args[:-1], CPUPlace())
     try:
-        if policy.redirecting and any(map(half.is_half, args)):
+        if on_cpu and any(map(half.is_half, args)):
             result = half.run(api.removeprefix("paddle."), original, args, kwargs)
         else:
             result = original(*args, **kwargs)
@@ -106,7 +105,7 @@ def _create_on(api: str, target: Any, original: Function, args: tuple[Any, ...],
         if name is not None:
             default_place.report_allocation(api, target, name, placement.size_of(result))
         mark_new_tensor(result, name)
-    elif name is not None and target is not default_place.place():
+    elif name is not None and target is not compat.default_place():
         report("device", api, name)
     return result
 
@@ -119,8 +118,8 @@ def _size_from(args: tuple[Any, ...]) -> int | None:
 def _watching_casts(original: Function) -> Function:
     def cast(x: Any, dtype: Any, /, **options: Any) -> Any:
         if dtype is FLOAT16 or dtype is BFLOAT16:
-            interception.expect_half()
-            if policy.redirecting and placement.on_gpu(x):
+            half.expect()
+            if placement.on_gpu(x):
                 return rounding.to_nearest(x, original(x, dtype, **options))
         return original(x, dtype, **options) if options else original(x, dtype)
 
@@ -137,7 +136,7 @@ def _watching_uploads(original: Function) -> Function:
         name = places.name_of(place)
         try:
             with policy.already_counted():
-                result = original(data, dtype, CPUPlace() if policy.redirecting else place, stop_gradient)
+                result = original(data, dtype, CPUPlace() if policy.on_cpu() else place, stop_gradient)
         except MemoryError:
             if name is not None:
                 default_place.report_allocation("paddle.to_tensor", place, name, getattr(data, "nbytes", None))
@@ -150,58 +149,46 @@ def _watching_uploads(original: Function) -> Function:
     return to_tensor
 
 
-def _watching_parameters(original: Function) -> Function:
-    def create_parameter(helper: Any, attr: Any, shape: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
-        target = kwargs.get("device") or default_place.place()
-        name = places.name_of(target)
-        if name is not None and attr is not False:
-            if default_place.report_allocation(
-                "paddle.create_parameter", target, name, placement.size_as(shape, dtype)
-            ):
-                kwargs.pop("device", None)
-        elif attr is not False and scope.holds(scope.TOLD_CPU):
-            report("allocation", "paddle.create_parameter", "gpu", placement.size_as(shape, dtype), explicit=False)
-        if half.is_half(dtype) or (dtype or paddle.get_default_dtype()) in ("float16", "bfloat16", "uint16"):
-            interception.expect_half()
-        with policy.already_counted():
-            parameter = original(helper, attr, shape, dtype, *args, **kwargs)
-        if isinstance(parameter, Tensor):
-            mark_new_tensor(parameter, name)
-        return parameter
-
-    return create_parameter
+def _create_parameter(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    given = {**dict(zip(("attr", "shape", "dtype"), args)), **kwargs}
+    target, dtype, api = kwargs.get("device") or compat.default_place(), given.get("dtype"), "paddle.create_parameter"
+    name, is_wanted = places.name_of(target), given.get("attr") is not False
+    if is_wanted and name is not None:
+        if default_place.report_allocation(api, target, name, placement.size_as(given["shape"], dtype)):
+            kwargs.pop("device", None)
+    elif is_wanted and scope.holds(scope.TOLD_CPU):
+        report("allocation", api, "gpu", placement.size_as(given["shape"], dtype), explicit=False)
+    if half.is_half(dtype) or (dtype or paddle.get_default_dtype()) in ("float16", "bfloat16", "uint16"):
+        half.expect()
+    with policy.already_counted():
+        parameter = wrapped(*args, **kwargs)
+    if isinstance(parameter, Tensor):
+        mark_new_tensor(parameter, name)
+    return parameter
 
 
-def _watching_imports(original: Function) -> Function:
-    def from_dlpack(*args: Any, **kwargs: Any) -> Any:
-        name = places.name_of(kwargs.get("device")) if policy.redirecting else None
-        if name is not None:
-            kwargs["device"] = None
-        tensor = original(*args, **kwargs)
-        if isinstance(tensor, Tensor) and tensor.place.is_cpu_place():
-            placement.borrows_memory = True
-            source = next(iter((*args, *kwargs.values())))
-            if isinstance(source, Tensor):
-                came_from_gpu = placement.on_gpu(source)
-            else:
-                came_from_gpu = _exported.pop(id(source), None) == list(tensor.shape)
-            mark_new_tensor(tensor, places.GPU if came_from_gpu else None)
-        return tensor if name is None else tensor.to(name)
-
-    return from_dlpack
+def _from_dlpack(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
+    name = places.name_of(kwargs.get("device"))
+    tensor = wrapped(*args, **(kwargs if name is None else {**kwargs, "device": None}))
+    if isinstance(tensor, Tensor) and tensor.place.is_cpu_place():
+        placement.borrows_memory = True
+        source = first_argument(args, kwargs)
+        if isinstance(source, Tensor):
+            came_from_gpu = placement.on_gpu(source)
+        else:
+            came_from_gpu = state.exported.pop(id(source), None) == list(tensor.shape)
+        mark_new_tensor(tensor, places.GPU if came_from_gpu else None)
+    return tensor if name is None else tensor.to(name)
 
 
-def _watching_exports(original: Function) -> Function:
-    def to_dlpack(x: Any) -> Any:
-        capsule = original(x)
-        if policy.redirecting and isinstance(x, Tensor) and placement.on_gpu(x):
-            # A capsule that goes to another framework never comes back to be struck off.
-            if len(_exported) >= _MOST_EXPORTS:
-                del _exported[next(iter(_exported))]
-            _exported[id(capsule)] = list(x.shape)
-        return capsule
-
-    return to_dlpack
+def _to_dlpack(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
+    capsule, x = wrapped(*args, **kwargs), first_argument(args, kwargs)
+    if isinstance(x, Tensor) and placement.on_gpu(x):
+        # A capsule that goes to another framework never comes back to be struck off.
+        if len(state.exported) >= _MOST_EXPORTS:
+            del state.exported[next(iter(state.exported))]
+        state.exported[id(capsule)] = list(x.shape)
+    return capsule
 
 
 def _watching_fills(original: Function) -> Function:
@@ -220,7 +207,7 @@ def _watching_fills(original: Function) -> Function:
 
 def _constructing(original: Function) -> Function:
     def construct(tensor: Any, *args: Any, **kwargs: Any) -> None:
-        ours = policy.redirecting and not called_by_framework()
+        ours = policy.on_cpu() and not called_by_framework()
         target = kwargs.get("place", args[1] if len(args) > 1 else None)
         name = places.name_of(target) if ours else None
         if name is not None and "place" in kwargs:
@@ -237,7 +224,7 @@ def _constructing(original: Function) -> Function:
         if "device" in kwargs:
             mark_new_tensor(tensor, name or places.name_of(kwargs["device"]))
         elif name is not None or isinstance(args[0] if args else kwargs.get("value"), np.ndarray):
-            target = default_place.place() if target is None else target
+            target = compat.default_place() if target is None else target
             name = places.name_of(target)
             if name is not None:
                 default_place.report_allocation("paddle.Tensor", target, name, placement.size_of(tensor))

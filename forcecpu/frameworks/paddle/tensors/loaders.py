@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import paddle
-from paddle.io.dataloader import dataloader_iter
 
 from ....patching.patches import Patches
+from .. import compat
 from ..core import default_place, placement, places
 from ..core.reporting import report
 from . import factories
-
-Function = Callable[..., Any]
 
 _API = "paddle.io.DataLoader"
 
@@ -24,16 +21,19 @@ class _Places(list[Any]):
     target: Any = None
     name: str | None = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
 
 def install(patches: Patches) -> None:
     patches.wrap(paddle.io.DataLoader, "__init__", _constructing)
     for name in ("_DataLoaderIterSingleProcess", "_DataLoaderIterMultiProcess"):
-        patches.around(getattr(dataloader_iter, name), "__next__", _delivering)
+        patches.wrap(getattr(compat.module("io.dataloader.dataloader_iter"), name), "__next__", _next_batch)
 
 
-def _constructing(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def _constructing(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> None:
     given = args[2] if len(args) > 2 else kwargs.get("places")
-    target = (given[0] if given and isinstance(given, (list, tuple)) else given) or default_place.place()
+    target = (given[0] if given and isinstance(given, (list, tuple)) else given) or compat.default_place()
     name = places.name_of(target)
     if name is not None:
         report("device", _API, name, explicit=default_place.is_explicit(_API, target, name))
@@ -42,15 +42,12 @@ def _constructing(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: di
     instance.places.target, instance.places.name = target, name
 
 
-def _delivering(original: Function) -> Function:
-    def next_batch(iterator: Any) -> Any:
-        name = getattr(iterator._places, "name", None)
-        batch = original(iterator)
-        tensors = list(placement.tensors_in((batch,)))
-        if name is not None and tensors:
-            default_place.report_allocation(_API, iterator._places.target, name, sum(map(placement.size_of, tensors)))
-        for tensor in tensors:
-            factories.mark_new_tensor(tensor, name)
-        return batch
-
-    return next_batch
+def _next_batch(wrapped: Any, iterator: Any, args: Any, kwargs: Any) -> Any:
+    name = getattr(iterator._places, "name", None)
+    batch = wrapped()
+    tensors = list(placement.tensors_in((batch,)))
+    if name is not None and tensors:
+        default_place.report_allocation(_API, iterator._places.target, name, sum(map(placement.size_of, tensors)))
+    for tensor in tensors:
+        factories.mark_new_tensor(tensor, name)
+    return batch

@@ -1,8 +1,7 @@
-"""Moves of tensors and layers. A move between placements copies, and one within a placement does not."""
+"""Moves of tensors and layers. A move to another device copies, and any other does not."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import paddle
@@ -11,31 +10,30 @@ from ....accounting import policy
 from ....introspection import frames
 from ....introspection.frames import called_by_framework
 from ....patching.patches import Patches
+from ...common.stubs import Function
+from .. import compat
 from ..core import default_place, placement, places
 from ..core.placement import Tensor
 from ..core.places import CPUPlace, StandInPlace
 from ..core.reporting import report
+from ..core.state import state
 from ..operators import sparse
 from . import factories
 
-Function = Callable[..., Any]
-
 _copy_to = Tensor._copy_to
-# Tensor.to() changed the tensor itself until Paddle 3.
-_TO_IS_IN_PLACE = paddle.__version__.startswith("2.")
 
 
 def install(patches: Patches) -> None:
     patches.around(Tensor, "cuda", _uploading)
     patches.around(Tensor, "cpu", _downloading)
-    patches.around(Tensor, "pin_memory", _pinning)
-    patches.around(Tensor, "_uva", _wrap_uva, optional=True)
+    patches.wrap(Tensor, "pin_memory", _pin_memory)
+    patches.wrap(Tensor, "_uva", _uva, optional=True)
     patches.around(Tensor, "to", _following_other, optional=True)
     patches.around(Tensor, "_to", _moving, optional=True)
     patches.around(Tensor, "_copy_to", _copying)
-    patches.around(paddle.nn.Layer, "_to_impl", _moving_layer)
+    patches.wrap(paddle.nn.Layer, "_to_impl", _move_layer)
     for method in ("cuda", "xpu"):
-        patches.around(paddle.nn.Layer, method, _uploading_layer, optional=True)
+        patches.wrap(paddle.nn.Layer, method, _upload_layer, optional=True)
 
 
 def copy_of(tensor: Any, gpu: bool) -> Any:
@@ -49,7 +47,7 @@ def copy_of(tensor: Any, gpu: bool) -> Any:
 
 def _is_there(tensor: Any) -> bool:
     """Whether the tensor is on the GPU, in our books or in fact."""
-    return placement.on_gpu(tensor) or (default_place.found_gpu and places.is_gpu(places.real_name_of(tensor.place)))
+    return placement.on_gpu(tensor) or (state.found_gpu and places.is_gpu(places.real_name_of(tensor.place)))
 
 
 def _report_upload(api: str, tensors: list[Any], device: Any, name: str, dtype: Any = None) -> bool:
@@ -65,7 +63,7 @@ def _report_upload(api: str, tensors: list[Any], device: Any, name: str, dtype: 
 def _upload(tensor: Any) -> Any:
     if _is_there(tensor):
         return tensor
-    if not default_place.chosen and not tensor.stop_gradient:
+    if not state.device_is_chosen and not tensor.stop_gradient:
         # A GPU build would have put this tensor on the GPU from the start, and a copy would cut off its gradient.
         placement.put(tensor, True)
         return tensor
@@ -87,37 +85,31 @@ def _uploading(original: Function) -> Function:
 
 def _downloading(original: Function) -> Function:
     def cpu(self: Any) -> Any:
-        return copy_of(self, False) if policy.redirecting and placement.on_gpu(self) else original(self)
+        return copy_of(self, False) if placement.on_gpu(self) and policy.on_cpu() else original(self)
 
     return cpu
 
 
-def _pinning(original: Function) -> Function:
-    def pin_memory(self: Any, blocking: bool = True) -> Any:
-        if policy.redirecting and called_by_framework() and "pin_memory" in frames.caller().f_code.co_varnames:
-            # A factory that was given pin_memory=True has reported its tensor already.
-            placement.put(self, False)
-            return self
-        if _report_upload("paddle.Tensor.pin_memory", [self], "gpu_pinned", "gpu_pinned"):
-            return copy_of(self, False)
-        with policy.already_counted():
-            return original(self, blocking)
-
-    return pin_memory
+def _pin_memory(wrapped: Any, tensor: Any, args: Any, kwargs: Any) -> Any:
+    if called_by_framework() and "pin_memory" in frames.caller().f_code.co_varnames and policy.on_cpu():
+        # A factory that was given pin_memory=True has reported its tensor already.
+        placement.put(tensor, False)
+        return tensor
+    if _report_upload("paddle.Tensor.pin_memory", [tensor], "gpu_pinned", "gpu_pinned"):
+        return copy_of(tensor, False)
+    with policy.already_counted():
+        return wrapped(*args, **kwargs)
 
 
-def _wrap_uva(original: Function) -> Function:
-    def _uva(self: Any, device_id: int = 0) -> None:
-        if not report("device", "paddle.Tensor._uva", f"gpu:{device_id}"):
-            original(self, device_id)
-
-    return _uva
+def _uva(wrapped: Any, _: Any, args: Any, kwargs: Any) -> None:
+    if not report("device", "paddle.Tensor._uva", f"gpu:{args[0] if args else kwargs.get('device_id', 0)}"):
+        wrapped(*args, **kwargs)
 
 
 def _following_other(original: Function) -> Function:
     def to(self: Any, *args: Any, **kwargs: Any) -> Any:
         other = args[0] if args else kwargs.get("other")
-        if policy.redirecting and isinstance(other, Tensor) and _is_there(other):
+        if isinstance(other, Tensor) and _is_there(other) and policy.on_cpu():
             kwargs.pop("other", None)
             if len(args) > 1:
                 kwargs["blocking"] = args[1]
@@ -130,15 +122,13 @@ def _following_other(original: Function) -> Function:
 def _moving(original: Function) -> Function:
     def _to(self: Any, device: Any = None, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
         name = places.name_of(device)
-        if name is not None:
-            _report_upload("paddle.Tensor.to", [self], device, name, dtype)
-        if device is None or not policy.redirecting or (name is None and not _is_host(device)):
+        if not (_report_upload("paddle.Tensor.to", [self], device, name, dtype) if name else _is_download(device)):
             with policy.already_counted():
                 return original(self, device, dtype, *args, **kwargs)
         gpu = places.is_gpu(name)
         stays = gpu == _is_there(self) and not (name and places.is_pinned(name))
         with policy.already_counted():
-            if _TO_IS_IN_PLACE:
+            if compat.TO_IS_IN_PLACE:
                 original(self, None if stays else CPUPlace(), dtype, *args, **kwargs)
                 return self if stays else _move_in_place(self, gpu)
             converted = original(self, None if stays else CPUPlace(), dtype, *args, **kwargs)
@@ -150,10 +140,11 @@ def _moving(original: Function) -> Function:
     return _to
 
 
-def _is_host(device: Any) -> bool:
+def _is_download(device: Any) -> bool:
+    """Whether this names the host, and the move is ours to carry out."""
     if isinstance(device, str):
-        return device.lower() == "cpu"
-    return isinstance(device, CPUPlace) or places.is_borrowed(device)
+        return device.lower() == "cpu" and policy.on_cpu()
+    return (isinstance(device, CPUPlace) or places.is_borrowed(device)) and policy.on_cpu()
 
 
 def _move_in_place(tensor: Any, gpu: bool) -> Any:
@@ -171,7 +162,7 @@ def _copying(original: Function) -> Function:
         name = places.name_of(place)
         if name is not None:
             default_place.report_allocation("paddle.Tensor._copy_to", place, name, placement.size_of(self))
-        if not policy.redirecting:
+        if not policy.on_cpu():
             return original(self, place, blocking)
         result = original(self, CPUPlace(), blocking)
         placement.put(result, places.is_gpu(name))
@@ -180,24 +171,23 @@ def _copying(original: Function) -> Function:
     return _copy_to
 
 
-def _moving_layer(original: Function) -> Function:
-    def _to_impl(self: Any, device: Any = None, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
-        name = places.name_of(device)
-        if name is None and not (policy.redirecting and _is_host(device)):
-            return original(self, device, dtype, *args, **kwargs)
-        tensors = _tensors_of(self, kwargs.get("include_sublayers", True))
-        if name is not None and not _report_upload("paddle.nn.Layer.to", tensors, device, name, dtype):
-            with policy.already_counted():
-                return original(self, device, dtype, *args, **kwargs)
-        gpu = places.is_gpu(name)
-        # Weights that were really on the GPU before we were switched on need not come back.
-        original(self, None if gpu and default_place.found_gpu else CPUPlace(), dtype, *args, **kwargs)
-        for tensor in tensors:
-            if _is_there(tensor) != gpu:
-                _move_in_place(tensor, gpu)
-        return self
-
-    return _to_impl
+def _move_layer(wrapped: Any, layer: Any, args: Any, kwargs: Any) -> Any:
+    given = {**dict(zip(("device", "dtype", "blocking", "include_sublayers", "floating_only"), args)), **kwargs}
+    device = given.get("device")
+    name = places.name_of(device)
+    if name is None and not _is_download(device):
+        return wrapped(*args, **kwargs)
+    tensors = _tensors_of(layer, given.get("include_sublayers", True))
+    if name is not None and not _report_upload("paddle.nn.Layer.to", tensors, device, name, given.get("dtype")):
+        with policy.already_counted():
+            return wrapped(*args, **kwargs)
+    gpu = places.is_gpu(name)
+    # Weights that were really on the GPU before we were switched on need not come back.
+    wrapped(**{**given, "device": None if gpu and state.found_gpu else CPUPlace()})
+    for tensor in tensors:
+        if _is_there(tensor) != gpu:
+            _move_in_place(tensor, gpu)
+    return layer
 
 
 def _tensors_of(layer: Any, include_sublayers: bool) -> list[Any]:
@@ -206,8 +196,6 @@ def _tensors_of(layer: Any, include_sublayers: bool) -> list[Any]:
     return list({id(tensor): tensor for tensor in held if isinstance(tensor, Tensor)}.values())
 
 
-def _uploading_layer(original: Function) -> Function:
-    def move(self: Any, device: Any = None) -> Any:
-        return original(self, device.get_device_id() if type(device) is StandInPlace else device)
-
-    return move
+def _upload_layer(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    device = args[0] if args else kwargs.get("device")
+    return wrapped(device.get_device_id() if type(device) is StandInPlace else device)

@@ -5,27 +5,26 @@ from __future__ import annotations
 import os
 from typing import Any
 
-import torch
-
 from ....isolation import PACKAGE_FOLDER
 from ....patching.patches import Patches
+from .. import compat
 
 
 def install(patches: Patches) -> None:
     # TorchScript knows its built-in functions by identity. The table has to be made while they are the originals.
-    builtins = torch.jit._builtins._get_builtin_table()
+    builtins = compat.script_builtins()
 
     tensor_methods: set[object] = set()
 
     def register(original: object, replacement: object) -> None:
-        if getattr(original, "__objclass__", None) is torch.Tensor.__base__ and callable(original):
+        if getattr(original, "__objclass__", None) is compat.TensorBase and callable(original):
             tensor_methods.update((original, replacement))
         if id(original) in builtins:
-            builtins[id(replacement)] = builtins[id(original)]
             # Holding the replacement keeps its id from being used again while it is in the table.
             patches.on_undo(lambda: builtins.pop(id(replacement), None))
+            builtins[id(replacement)] = builtins[id(original)]
 
-    patches.observers.append(register)
+    patches.append(patches.observers, register)
     patches.on_import("torch._dynamo", lambda dynamo: _keep_dynamo_out(patches, dynamo))
     # For `torch.Tensor.to(x, ...)`: dynamo lists as tensor methods only those written in C.
     patches.on_import(
@@ -39,8 +38,6 @@ def _keep_dynamo_out(patches: Patches, dynamo: Any) -> None:
     rules = getattr(dynamo, "skipfiles", None) or getattr(dynamo, "trace_rules", None)
     if rules is None or not hasattr(rules, "SKIP_DIRS"):
         return
-    folder = (PACKAGE_FOLDER + os.sep).replace(os.sep, "/")
-    rules.SKIP_DIRS.append(folder)
-    rules._recompile_re()
     patches.on_undo(rules._recompile_re)
-    patches.on_undo(lambda: rules.SKIP_DIRS.remove(folder))
+    patches.append(rules.SKIP_DIRS, PACKAGE_FOLDER.replace(os.sep, "/") + "/")
+    rules._recompile_re()

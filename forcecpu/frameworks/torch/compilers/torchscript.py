@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-import functools
 import io
 import os
 import re
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 
 from ....accounting import policy
 from ....patching.patches import Patches
-from ..core import devices, first_request, placement
+from ....patching.trigger import Trigger
+from .. import compat
+from ..core import devices, placement
+from ..core.triggers import first_request, request
 from ..tensors import modules
 
 _MENTION = re.compile(rf'aten::cuda|"({"|".join(devices.GPU_TYPES)})(:\d+)?"')
@@ -22,31 +24,30 @@ _MENTION = re.compile(rf'aten::cuda|"({"|".join(devices.GPU_TYPES)})(:\d+)?"')
 _SAVED_ON_GPU = re.compile(rf"X[\x05-\x09]\0\0\0(({'|'.join(devices.GPU_TYPES)}):\d+)".encode())
 _COMPARISONS = ("aten::eq", "aten::ne", "prim::type", "prim::index", "aten::format", "aten::str", "prim::Print")
 
-_once_a_graph_takes_a_device: list[Callable[[], object]] = []
+_graph_takes_device = Trigger()
 
 
 def install(patches: Patches) -> None:
     # torch 2.16 has taken TorchScript out of its public API.
-    if not hasattr(torch.jit, "script"):
+    if not compat.HAS_TORCHSCRIPT:
         return
-    patches.wrap(torch._C, "_jit_script_compile", _compiled_function)
-    patches.wrap(torch.jit._recursive, "create_script_module", _compiled_module)
+    patches.wrap(compat.C, "_jit_script_compile", _compiled_function)
+    patches.wrap(compat.script_modules, "create_script_module", _compiled_module)
     patches.wrap(torch.jit, "load", _load)
-    _once_a_graph_takes_a_device[:] = [
-        functools.partial(patches.around, callable_type, "__call__", _redirecting_arguments)
-        for callable_type in (torch._C.ScriptFunction, torch._C.ScriptMethod)
-    ]
+    _graph_takes_device.add(patches, _watch_calls)
 
 
-def _redirecting_arguments(original: Any) -> Any:
+def _watch_calls(patches: Patches) -> None:
+    for callable_type in (compat.C.ScriptFunction, compat.C.ScriptMethod):
+        patches.wrap(callable_type, "__call__", _redirect_arguments)
+
+
+def _redirect_arguments(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     def on_cpu(value: Any) -> Any:
         name = devices.gpu_name(value) if type(value) is devices.Device else None
-        return devices.CPU if name is not None and first_request.request("device", "torch.jit.script", name) else value
+        return devices.CPU if name is not None and request("device", "torch.jit.script", name) else value
 
-    def call(*args: Any, **kwargs: Any) -> Any:
-        return original(*map(on_cpu, args), **{key: on_cpu(value) for key, value in kwargs.items()})
-
-    return call
+    return wrapped(*map(on_cpu, args), **{key: on_cpu(value) for key, value in kwargs.items()})
 
 
 def _compiled_function(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
@@ -68,8 +69,8 @@ def _load(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     saved_on, names_gpu = _inspect_archive(given.get("f"))
     location = given.get("map_location")
     name = saved_on if location is None else devices.gpu_name(location)
-    if name is not None and policy.redirecting:
-        first_request.begin()
+    if (on_cpu := policy.on_cpu()) and name is not None:
+        first_request.fire()
         given["map_location"] = "cpu"
     with policy.already_counted():
         module = wrapped(**given)
@@ -82,7 +83,7 @@ def _load(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
                 placement.mark(tensor, devices.gpu_named(name))
     if names_gpu or saved_on:
         # The archive's free functions can be reached only by inlining them.
-        _rewrite_module(module, "torch.jit.load", inline=policy.redirecting)
+        _rewrite_module(module, "torch.jit.load", inline=on_cpu)
     return module
 
 
@@ -111,7 +112,7 @@ def _rewrite_module(root: Any, api: str, inline: bool) -> None:
         for name in compiled._method_names() if compiled is not None else ():
             graph = compiled._get_method(name).graph
             if inline:
-                torch._C._jit_pass_inline(graph)
+                compat.inline_graph(graph)
             _rewrite(graph, api)
             _rewrite_attributes(compiled, graph, api)
 
@@ -122,13 +123,13 @@ def _rewrite_attributes(compiled: Any, graph: Any, api: str) -> None:
         attribute = node.s("name")
         if node.output().type().kind() == "DeviceObjType" and compiled.hasattr(attribute):
             name = devices.gpu_name(compiled.getattr(attribute))
-            if name is not None and first_request.request("device", api, name):
+            if name is not None and request("device", api, name):
                 compiled.setattr(attribute, devices.CPU)
 
 
 def _rewrite(graph: Any, api: str) -> None:
-    while _once_a_graph_takes_a_device and any("Device" in str(value.type()) for value in graph.inputs()):
-        _once_a_graph_takes_a_device.pop()()
+    if any("Device" in str(value.type()) for value in graph.inputs()):
+        _graph_takes_device.fire()
     if not _MENTION.search(str(graph)):
         return
     for node in list(_nodes(graph)):
@@ -141,7 +142,7 @@ def _rewrite(graph: Any, api: str) -> None:
         if not policy.request("device", "torch", api, name, explicit=certain):
             continue
         if certain:
-            first_request.begin()
+            first_request.fire()
         with graph.insert_point_guard(node):
             _replace(graph, node)
 
@@ -179,5 +180,5 @@ def _replace(graph: Any, node: Any) -> None:
     for use in _moves(node):
         use.user.replaceInput(use.offset, cpu)
         if use.user.kind() == "aten::to":
-            parameters = torch._C.parse_schema(use.user.schema()).arguments
+            parameters = compat.C.parse_schema(use.user.schema()).arguments
             use.user.replaceInput([parameter.name for parameter in parameters].index("copy"), true)

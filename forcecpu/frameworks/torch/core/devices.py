@@ -1,14 +1,15 @@
-"""The many spellings of a device, and the device objects that remember which placement they stand for."""
+"""The many spellings of a device, and the device objects that remember whether they stand for the host or a GPU."""
 
 from __future__ import annotations
 
 import functools
 import numbers
 import re
-import threading
 from typing import Any, Union
 
 import torch
+
+from .state import state
 
 GPU_TYPES = ("cuda", "hip", "mps", "xpu", "npu", "mlu", "hpu", "mtia")
 # "cuda:None" is what f"cuda:{x.device.index}" gives for a tensor that is really on the CPU.
@@ -59,14 +60,6 @@ class _Gpus(dict[int, VirtualGpu]):
 gpus = _Gpus()
 
 
-class _Selected(threading.local):
-    index = 0
-
-
-selected = _Selected()
-"""The GPU that this thread has chosen with `set_device`."""
-
-
 def placement_of(device: Any) -> Placement:
     """The placement that a stand-in stands for. False for anything else."""
     return _placements.get(id(device), False)
@@ -82,14 +75,14 @@ def differ(first: Placement, second: Placement) -> bool:
 def gpu_named(name: str) -> VirtualGpu:
     """The GPU for a result of `gpu_name`."""
     index = _index_in(name)
-    return gpus[selected.index if index is None else index]
+    return gpus[state.thread.gpu_index if index is None else index]
 
 
 def index_for(where: Placement) -> int:
     """The number of the GPU, or the likeliest one where that is not known."""
     if isinstance(where, VirtualGpu):
         return where.index
-    return next(iter(gpus)) if len(gpus) == 1 else selected.index
+    return next(iter(gpus)) if len(gpus) == 1 else state.thread.gpu_index
 
 
 def gpu_name(device: Any) -> str | None:
@@ -125,7 +118,7 @@ def index_of(device: Any) -> int:
     if isinstance(device, str) and gpu_name(device) is None:
         Device(device)  # torch's own error for a misspelt name
     index = _index_in(gpu_name(device) or "")
-    return selected.index if index is None else index
+    return state.thread.gpu_index if index is None else index
 
 
 def is_host(device: Any) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -11,23 +10,23 @@ from typing import Any
 import torch
 
 from ....patching.patches import Patches
+from .. import compat
+from .state import state
 
 Kernel = Callable[..., Any]
 
-RELEASE = tuple(int(part) for part in torch.__version__.split(".")[:2])
 
-_Key = torch._C.DispatchKey
-_BACKENDS = torch._C._dispatch_keyset_full_after(_Key.BackendSelect)
-_CAN_REDISPATCH = "with_keyset" in inspect.signature(torch.library.Library.impl).parameters
+_Key = compat.C.DispatchKey
+_BACKENDS = compat.keys_after(_Key.BackendSelect)
 _NUMBERS = frozenset((bool, int, float, complex))
 
 # Tensor.to itself is wrapped for transfers, which a change of dtype has no need of.
-cast: Kernel = torch.Tensor.__base__.to
+cast: Kernel = compat.TensorBase.to
 
 
 def registered_for(key: str, namespace: str = "aten") -> set[str]:
     """The operators, as "name" or "name.overload", that have a kernel of their own for `key`."""
-    names = torch._C._dispatch_get_registrations_for_dispatch_key(key)
+    names = compat.registrations(key)
     return {name.partition("::")[2] for name in names if name.startswith(f"{namespace}::")}
 
 
@@ -49,7 +48,7 @@ def overloads(families: Iterable[str]) -> Iterator[Any]:
 
 
 def has_kernel(op: Any, key: Any) -> bool:
-    return torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), key)
+    return compat.has_kernel(op.name(), key)
 
 
 def is_composite(op: Any) -> bool:
@@ -61,7 +60,7 @@ def native(op: Any) -> Kernel:
     """torch's own kernel, as `kernel(keys, *args, **kwargs)`, for an interceptor to pass a call on to."""
     if is_composite(op):
         return lambda keys, /, *args, **kwargs: op._op_dk(_Key.CompositeImplicitAutograd, *args, **kwargs)
-    if not _CAN_REDISPATCH:
+    if not compat.CAN_REDISPATCH:
         return functools.partial(_call_by_key, op)
     redispatch = op.redispatch
     return lambda keys, /, *args, **kwargs: redispatch(keys & _BACKENDS, *args, **kwargs)
@@ -71,8 +70,7 @@ def native_with_numbers(op: Any) -> Kernel:
     """`native` for operators that get Python numbers in place of tensors, as `x / 2` passes its 2."""
     kernel = native(op)
     places = [place for place, argument in enumerate(op._schema.arguments[:3]) if str(argument.type) == "Tensor"]
-    takes_numbers = getattr(torch._C, "_should_allow_numbers_as_tensors", _is_arithmetic)
-    direct = takes_numbers(op.overloadpacket.__name__)
+    direct = compat.takes_numbers(op.overloadpacket.__name__)
 
     def call(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
         numbers = [place for place in places if place < len(args) and type(args[place]) in _NUMBERS]
@@ -90,24 +88,26 @@ def native_with_numbers(op: Any) -> Kernel:
 
 
 class Kernels:
-    """Registrations that last until `patches` is undone."""
+    """The registrations of one step, which last until it is undone."""
 
     def __init__(self, patches: Patches, namespace: str = "aten") -> None:
-        self.patches = patches
-        self._library = torch.library.Library(namespace, "IMPL")
         self._intercepted: set[Any] = set()
         patches.on_undo(self._remove)
+        self._library = torch.library.Library(namespace, "IMPL")
 
-    def intercept(self, op: Any, kernel: Kernel) -> None:
+    def intercept(self, op: Any, kernel: Kernel, unless_taken: bool = False) -> None:
         """Has `kernel(keys, *args, **kwargs)` take the calls that are on their way to a backend.
 
         BackendSelect lies beneath autograd, tensor subclasses and tracers, so none of them notices.
         """
-        if op in self._intercepted or has_kernel(op, "BackendSelect"):
+        if op in state.intercepted and not unless_taken:
+            raise RuntimeError(f"{op.name()} is intercepted twice")
+        if op in state.intercepted or has_kernel(op, "BackendSelect"):
             return
         self._intercepted.add(op)
+        state.intercepted.add(op)
         for key in ("AutogradCPU", "BackendSelect") if is_composite(op) else ("BackendSelect",):
-            if _CAN_REDISPATCH:
+            if compat.CAN_REDISPATCH:
                 self._library.impl(op, kernel, key, with_keyset=True)
             else:
                 self._library.impl(op, functools.partial(kernel, None), key)
@@ -115,7 +115,7 @@ class Kernels:
     def supply(self, name: str, kernel: Kernel) -> None:
         """Gives an operator a CPU kernel, if it exists and has none."""
         op = operator(name)
-        if op is not None and not torch._C._dispatch_has_computed_kernel_for_dispatch_key(op.name(), "CPU"):
+        if op is not None and not compat.has_computed_kernel(op.name(), "CPU"):
             self._library.impl(op, kernel, "CPU")
 
     def override(self, kernels: dict[Any, Kernel], key: str) -> None:
@@ -126,19 +126,13 @@ class Kernels:
                 self._library.impl(op, kernel, key)
 
     def _remove(self) -> None:
-        library = vars(self).pop("_library")
-        # Where there is no _destroy, dropping the last reference does it.
-        if hasattr(library, "_destroy"):
-            library._destroy()
+        state.intercepted -= self._intercepted
+        compat.destroy(vars(self).pop("_library", None))
 
 
 @functools.cache
 def _all_names() -> list[str]:
     return sorted(registered_for(""))
-
-
-def _is_arithmetic(name: str) -> bool:
-    return name.rstrip("_") in ("add", "sub", "mul", "div", "floor_divide")
 
 
 def _tensors_in(values: Iterable[Any]) -> Iterator[Any]:
@@ -152,9 +146,9 @@ def _tensors_in(values: Iterable[Any]) -> Iterator[Any]:
 def _call_by_key(op: Any, keys: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Redispatches by hand: finds the arguments' backend, then the kernel that serves it."""
     if keys is None:
-        keys = torch._C.DispatchKeySet(_Key.CPU)
+        keys = compat.C.DispatchKeySet(_Key.CPU)
         for tensor in _tensors_in((*args, *kwargs.values())):
-            keys = keys | torch._C._dispatch_keys(tensor)
+            keys = keys | compat.keys_of(tensor)
     return op._op_dk(_serving_key(op, (keys & _BACKENDS).highestPriorityTypeId()), *args, **kwargs)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import torch
@@ -17,6 +18,7 @@ class _Getter(property):
 
 
 def patch_method(patches: Patches, name: str, make: Callable[[Any], Any]) -> None:
+    """A plain function: these are hot paths, and wrapt's wrapper would give those tables a new object each time."""
     replacement = patches.around(torch.Tensor, name, make, optional=True)
     if replacement is not None:
         _add_to_tables(patches, replacement.__wrapped__, replacement)
@@ -36,14 +38,13 @@ def _add_to_tables(patches: Patches, original: Any, replacement: Any) -> None:
     # look that up in a list made when they were defined.
     for table in _tables():
         if type(table) is dict and original in table and replacement not in table:
+            patches.on_undo(partial(table.pop, replacement, None))
             table[replacement] = table[original]
-            patches.on_undo(lambda table=table: table.pop(replacement, None))  # type: ignore[misc]
         elif type(table) is set and original in table and replacement not in table:
+            patches.on_undo(partial(table.discard, replacement))
             table.add(replacement)
-            patches.on_undo(lambda table=table: table.discard(replacement))  # type: ignore[misc]
         elif type(table) is list and any(item is original for item in table):
-            table.append(replacement)
-            patches.on_undo(lambda table=table: table.remove(replacement))  # type: ignore[misc]
+            patches.append(table, replacement)
 
 
 def _tables() -> Iterator[Any]:

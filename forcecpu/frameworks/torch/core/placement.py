@@ -1,7 +1,7 @@
 """Which storages stand for the GPU's memory, and which are known to be the host's.
 
 A mark lives on the storage and names the GPU where that is known, so views share it. Operators run untouched, so
-their results carry none: the placement of such a tensor is None, and an explicit transfer copies it in either direction.
+their results carry none: such a tensor's placement is None, and an explicit transfer copies it in either direction.
 """
 
 from __future__ import annotations
@@ -12,23 +12,22 @@ from typing import Any
 
 import torch
 
+from ....accounting import policy
 from ....patching.patches import Patches
-from . import first_request
+from .. import compat
 from .devices import Placement
+from .triggers import first_request
 
 Tensor = torch.Tensor
 PLAIN = (Tensor, torch.nn.Parameter)
 
 _MARK = "_forcecpu_on_gpu"
-untyped_storage = getattr(Tensor, "untyped_storage", lambda tensor: tensor.storage().untyped())
-# Memory that torch cannot resize belongs to NumPy, a buffer or a file. Before 2.2 it cannot be asked.
-CAN_TELL_OWN = hasattr(torch.UntypedStorage, "resizable")
-is_own = torch.UntypedStorage.resizable if CAN_TELL_OWN else lambda storage: True
-_use_count = getattr(torch._C, "_storage_Use_Count", lambda address: 0) if CAN_TELL_OWN else lambda address: 0
-_was_in_use = False
-_without_overrides = torch._C.DisableTorchFunction
-is_cpu = Tensor.__mro__[1].is_cpu.__get__
-clone = Tensor.__mro__[1].clone
+untyped_storage, is_own = compat.untyped_storage, compat.is_own_memory
+# Marks belong to the program's tensors, and outlast an activation.
+_ever_marked = False
+_without_overrides = compat.C.DisableTorchFunction
+is_cpu = compat.TensorBase.is_cpu.__get__
+clone = compat.TensorBase.clone
 
 
 class Block:
@@ -92,7 +91,7 @@ def mark(tensor: Any, where: Placement) -> Any:
 def is_sole_owner(storage: Any) -> bool:
     """Whether one tensor alone can reach the memory, so that a new mark is as good as a copy."""
     # The two owners are the tensor and `storage` itself.
-    return _use_count(storage._cdata) == 2 and is_own(storage) and not storage.is_shared()
+    return compat.storage_use_count(storage._cdata) == 2 and is_own(storage) and not storage.is_shared()
 
 
 def size_of(tensor: Any, dtype: Any = None) -> int | None:
@@ -110,9 +109,9 @@ def size_of(tensor: Any, dtype: Any = None) -> int | None:
     return count * width if type(count) is int else None
 
 
-def _mark_existing_as_host() -> None:
-    global _was_in_use
-    _was_in_use = True
+def _mark_existing_as_host(patches: Patches) -> None:
+    global _ever_marked
+    _ever_marked = True
     for storage in _live_storages():
         if of_storage(storage) is None:
             mark_storage(storage, False)
@@ -137,15 +136,16 @@ def tensor_classes() -> set[type]:
 
 def install(patches: Patches) -> None:
     keep_on_storages(patches, _MARK)
-    # A change of settings applies the patches anew, while the program may hold tensors on the GPU.
-    if _was_in_use and any(map(of_storage, _live_storages())):
-        first_request.begin()
-    else:
-        first_request.on_first_use(_mark_existing_as_host)
-    if not CAN_TELL_OWN:
-        first_request.on_first_use(
-            lambda: patches.wrap(torch, "from_numpy", lambda wrapped, _, args, kwargs: mark(wrapped(*args), False))
-        )
+    if not (_ever_marked and any(map(of_storage, _live_storages()))):
+        first_request.add(patches, _mark_existing_as_host)
+    elif policy.on_cpu():
+        first_request.fire()
+    if not compat.CAN_TELL_OWN_MEMORY:
+        first_request.add(patches, _mark_arrays_as_host)
+
+
+def _mark_arrays_as_host(patches: Patches) -> None:
+    patches.wrap(torch, "from_numpy", lambda wrapped, _, args, kwargs: mark(wrapped(*args), False))
 
 
 def keep_on_storages(patches: Patches, name: str) -> None:
@@ -165,13 +165,14 @@ def _block(storage: Any, gpu: Placement) -> Block | Placement:
 
 def _live_storages() -> Iterator[Any]:
     classes = tensor_classes()
-    for found in gc.get_objects():
+    # A list of all objects would hold the tuples that other threads are still building, which then fail to grow.
+    for found in gc.get_referrers(*classes):
         if type(found) in classes and (storage := storage_of(found)) is not None:
             yield storage
 
 
 def _width(dtype: Any) -> int:
-    return getattr(dtype, "itemsize", None) or torch._utils._element_size(dtype)
+    return getattr(dtype, "itemsize", None) or compat.element_size(dtype)
 
 
 def _sparse_parts(tensor: Any) -> tuple[Any, ...]:

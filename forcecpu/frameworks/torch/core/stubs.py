@@ -1,102 +1,56 @@
-"""Puts stand-ins in the place of the functions of `torch.cuda` and its siblings."""
+"""Stand-ins for the functions and classes of `torch.cuda` and its siblings."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from ....accounting import errors, policy
+from ....accounting import policy
 from ....introspection import frames
 from ....patching.patches import Patches
-from . import devices, first_request
-
-StandIn = Callable[..., Any]
-
-
-def device_modules() -> list[Any]:
-    """The modules with `torch.cuda`'s interface. Each has only some of its names."""
-    return [vars(torch)[name] for name in ("cuda", "accelerator", "xpu", "mps") if name in vars(torch)]
+from ...common import stubs
+from . import devices, triggers
 
 
-def device_type(module: Any) -> str:
-    name = module.__name__.split(".")[1]
-    return name if name in devices.GPU_TYPES else "cuda"
+class Stubs(stubs.Stubs):
+    framework = "torch"
 
+    def __init__(self, patches: Patches, module: Any) -> None:
+        kind = f"{module.__name__}.".split(".")[1]
+        super().__init__(patches, module, kind if kind in devices.GPU_TYPES else "cuda")
 
-def requests(patches: Patches, module: Any, **stand_ins: StandIn) -> None:
-    """For calls that need a GPU, and that strict mode therefore stops."""
-
-    def report(api: str, args: Any, kwargs: Any) -> None:
+    def ask(self, kind: str, api: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         named = devices.gpu_name(args[0] if args else kwargs.get("device"))
-        first_request.request("device", api, named or device_type(module))
+        return triggers.request(kind, api, named or self.device)
 
-    _serve(patches, module, stand_ins, report)
+    def replace_classes(self, **stand_ins: type) -> None:
+        """Swaps in classes that report their own construction. Only a hidden GPU allows that."""
+        for name in filter(vars(self.module).__contains__, stand_ins):
+            self.patches.set(self.module, name, stand_ins[name], rebind=True)
 
+    def refuse_class(self, name: str, hint: str) -> None:
+        refuse = stubs.refusing(f"{self.module.__name__}.{name}", hint)
+        if hasattr(self.module, name):
+            self.patches.set(self.module, name, type(name, (), {"__new__": refuse, "create": staticmethod(refuse)}))
 
-def questions(patches: Patches, module: Any, **stand_ins: StandIn) -> None:
-    """For calls that only ask."""
-    _serve(patches, module, stand_ins, lambda api, *_: policy.query("torch", api, device_type(module)))
+    def report_classes(self, *names: str) -> None:
+        """With the GPU visible the real classes stay, and only their construction is reported."""
 
+        def reporting(api: str) -> Any:
+            def report(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+                if not frames.called_by_framework():
+                    policy.request("device", "torch", api, self.device)
+                return wrapped(*args, **kwargs)
 
-def chores(patches: Patches, module: Any, **stand_ins: StandIn) -> None:
-    """For housekeeping that portable programs do unconditionally, and that allocates nothing."""
-    _serve(patches, module, stand_ins, lambda *_: None)
+            return report
 
-
-def refusals(patches: Patches, module: Any, hint: str, *names: str) -> None:
-    """For what has no CPU equivalent."""
-
-    def refusing(api: str) -> StandIn:
-        def refuse(*args: Any, **kwargs: Any) -> None:
-            raise errors.unsupported(api, hint)
-
-        return refuse
-
-    requests(patches, module, **{name: refusing(f"{module.__name__}.{name}") for name in names})
-
-
-def replace_class(patches: Patches, module: Any, stand_in: type, name: str | None = None) -> None:
-    """Swaps in a class that reports its own construction. In audit mode the real one stays, and is reported."""
-    name = name or stand_in.__name__
-    original = getattr(module, name, None)
-
-    def report(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-        if not frames.called_by_framework():
-            policy.request("device", "torch", f"{module.__name__}.{name}", device_type(module))
-        return wrapped(*args, **kwargs)
-
-    if original is not None and policy.redirecting:
-        patches.set(module, name, stand_in, rebind=True)
-    elif original is not None:
-        patches.wrap(original, "__new__" if "__new__" in vars(original) else "__init__", report)
+        for name in filter(vars(self.module).__contains__, names):
+            real = getattr(self.module, name)
+            method = "__new__" if "__new__" in vars(real) else "__init__"
+            self.patches.wrap(real, method, reporting(f"{self.module.__name__}.{name}"))
 
 
-def refuse_class(patches: Patches, module: Any, name: str, hint: str) -> None:
-    def refuse(*args: Any, **kwargs: Any) -> None:
-        raise errors.unsupported(f"{module.__name__}.{name}", hint)
-
-    if policy.redirecting and hasattr(module, name):
-        patches.set(module, name, type(name, (), {"__new__": refuse, "create": staticmethod(refuse)}))
-
-
-def nothing(*args: Any, **kwargs: Any) -> None:
-    """The stand-in for a call that has no work to do on a CPU, where every operator has finished on return."""
-
-
-def constant(value: object) -> StandIn:
-    return lambda *args, **kwargs: value
-
-
-def _serve(patches: Patches, module: Any, stand_ins: dict[str, StandIn], report: Callable[..., None]) -> None:
-    def serving(api: str, stand_in: StandIn) -> Any:
-        def wrapper(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-            if not frames.called_by_framework():
-                report(api, args, kwargs)
-            return (stand_in if policy.redirecting else wrapped)(*args, **kwargs)
-
-        return wrapper
-
-    for name, stand_in in stand_ins.items():
-        patches.wrap(module, name, serving(f"{module.__name__}.{name}", stand_in), optional=True)
+def device_stubs(patches: Patches) -> list[Stubs]:
+    """One for each module with `torch.cuda`'s interface. Each has only some of its names."""
+    return [Stubs(patches, vars(torch)[name]) for name in ("cuda", "accelerator", "xpu", "mps") if name in vars(torch)]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -12,9 +11,9 @@ import torch
 import torch.distributed as dist
 
 from ....patching.patches import Patches
+from .. import compat
+from ..core.triggers import first_request
 
-# Gloo raises these on every rank, before it sends anything.
-_REFUSAL = re.compile(r"no support|not support|Cannot use ReduceOp|invalid tensor size|Invalid scalar type")
 _COMBINE = {"SUM": torch.add, "AVG": torch.add, "PRODUCT": torch.mul, "MIN": torch.minimum, "MAX": torch.maximum}
 
 
@@ -35,6 +34,11 @@ class _Finished:
 
 
 def install(patches: Patches) -> None:
+    if dist.is_available():
+        first_request.add(patches, _emulate)
+
+
+def _emulate(patches: Patches) -> None:
     emulations: dict[str, Callable[..., None]] = {
         "all_reduce": lambda group, op, tensor: _fill([tensor], [_reduced(tensor, op, group)]),
         "reduce": _reduce,
@@ -53,7 +57,7 @@ def _falling_back_to(emulate: Callable[..., None]) -> Any:
         try:
             return wrapped(*args, **kwargs)
         except (RuntimeError, ValueError) as error:
-            if not _REFUSAL.search(str(error)):
+            if not compat.GLOO_REFUSAL.search(str(error)):
                 raise
         bound = inspect.signature(wrapped).bind(*args, **kwargs)
         bound.apply_defaults()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -12,23 +11,22 @@ from torch.nn.parallel import _functions, comm
 
 from ....accounting import policy
 from ....patching.patches import Patches
-from ..core import devices, first_request, stubs
+from ...common.stubs import Function, instead
+from ..core import devices
+from ..core.state import state
+from ..core.stubs import Stubs
+from ..core.triggers import first_request, request
 from ..tensors import transfers
 
 DataParallel = torch.nn.DataParallel
 _API = "torch.nn.DataParallel"
 
-# Built before the program asked for the GPU, and so far left as torch makes them without one.
-_undecided: weakref.WeakSet[Any] = weakref.WeakSet()
-
 
 def install(patches: Patches) -> None:
     patches.wrap(DataParallel, "__init__", _init)
-    first_request.on_first_use(lambda: _install_engine(patches))
-    stubs.requests(patches, parallel, data_parallel=_data_parallel, parallel_apply=_parallel_apply)
-    stubs.requests(
-        patches,
-        comm,
+    first_request.add(patches, _install_engine)
+    Stubs(patches, parallel).requests(data_parallel=_data_parallel, parallel_apply=_parallel_apply)
+    Stubs(patches, comm).requests(
         broadcast=lambda tensor, devices=None, *, out=None: _deliver([tensor] * len(out or devices), out),
         broadcast_coalesced=_broadcast_coalesced,
         reduce_add=_reduce_add,
@@ -36,7 +34,10 @@ def install(patches: Patches) -> None:
         scatter=_scatter,
         gather=_gather,
     )
-    primitives: dict[str, stubs.StandIn] = {
+
+
+def install_hidden(patches: Patches) -> None:
+    primitives: dict[str, Function] = {
         "Scatter": lambda targets, sizes, dim, tensor: _scatter(tensor, targets, sizes, dim),
         "Gather": lambda target, dim, *tensors: _gather([torch.atleast_1d(each) for each in tensors], dim, target),
         "Broadcast": lambda targets, *tensors: tuple(
@@ -44,34 +45,33 @@ def install(patches: Patches) -> None:
         ),
         "ReduceAddCoalesced": lambda _, count, *tensors: tuple(_reduce_add(tensors[n::count]) for n in range(count)),
     }
-    if policy.redirecting:
-        # Written with ordinary operators, these need no backward of their own.
-        for name, primitive in primitives.items():
-            patches.set(getattr(_functions, name), "apply", staticmethod(primitive))
+    # Written with ordinary operators, these need no backward of their own.
+    for name, primitive in primitives.items():
+        patches.wrap(getattr(_functions, name), "apply", instead(primitive))
 
 
 def _install_engine(patches: Patches) -> None:
-    patches.wrap(DataParallel, "forward", _forward)
-    for wrapper in list(_undecided):
-        _assign_gpus(wrapper, [devices.selected.index], None)
-    _undecided.clear()
+    patches.redirect(DataParallel, "forward", _forward)
+    for wrapper in list(state.waiting_wrappers):
+        _assign_gpus(wrapper, [state.thread.gpu_index], None)
+    state.waiting_wrappers.clear()
 
 
 def _init(wrapped: Any, self: Any, args: Any, kwargs: Any) -> None:
     given = {**dict(zip(("module", "device_ids", "output_device", "dim"), args)), **kwargs}
     gpus = given.get("device_ids")
     if gpus:
-        first_request.request("device", _API, ",".join(f"cuda:{devices.index_of(gpu)}" for gpu in gpus))
+        on_cpu = request("device", _API, ",".join(f"cuda:{devices.index_of(gpu)}" for gpu in gpus))
     else:
-        policy.request("default", "torch", _API, "cuda")
+        on_cpu = policy.request("default", "torch", _API, "cuda")
     wrapped(*args, **kwargs)
-    if not policy.redirecting:
+    if not on_cpu:
         return
     self.dim = given.get("dim", 0)
-    if first_request.in_use:
-        _assign_gpus(self, gpus or [devices.selected.index], given.get("output_device"))
+    if first_request.fired:
+        _assign_gpus(self, gpus or [state.thread.gpu_index], given.get("output_device"))
     else:
-        _undecided.add(self)
+        state.waiting_wrappers.add(self)
 
 
 def _assign_gpus(wrapper: Any, gpus: Any, output: Any) -> None:

@@ -11,9 +11,10 @@ import torch.distributed as dist
 
 from ....accounting import errors, policy
 from ....patching.patches import Patches
-from ..core import devices, first_request
+from ...common.stubs import nothing
+from ..core import devices
+from ..core.triggers import first_request, request
 from ..tensors import transfers
-from . import collectives, sync_batch_norm
 
 _GPU_BACKEND = re.compile(r"nccl|xccl|hccl|cncl|rccl|cuda:|xpu:", re.IGNORECASE)
 
@@ -23,7 +24,7 @@ def install(patches: Patches) -> None:
         return
     for name in ("init_process_group", "new_group"):
         patches.wrap(dist, name, _on_gloo(f"torch.distributed.{name}"))
-    patches.wrap(dist, "barrier", _barrier)
+    patches.redirect(dist, "barrier", _barrier)
     patches.wrap(torch.nn.parallel.DistributedDataParallel, "__init__", _ddp_init)
     patches.on_import("torch.distributed.device_mesh", lambda module: _patch_mesh(patches, module))
     patches.on_import(
@@ -32,16 +33,14 @@ def install(patches: Patches) -> None:
     patches.on_import(
         "torch.distributed.fsdp", lambda module: patches.wrap(module.FullyShardedDataParallel, "__init__", _fsdp_init)
     )
-    first_request.on_first_use(lambda: _install_for_gpu_tensors(patches))
+    first_request.add(patches, _install_for_gpu_tensors)
 
 
 def _install_for_gpu_tensors(patches: Patches) -> None:
     ddp = torch.nn.parallel.DistributedDataParallel
     # This only checks that the layers are on a GPU, and counts them for torch's own telemetry.
-    patches.wrap(ddp, "_passing_sync_batchnorm_handle", lambda *_: None, optional=True)
-    patches.wrap(torch.nn.parallel.distributed, "_to_kwargs", _ddp_inputs, optional=True, rebind=False)
-    sync_batch_norm.install(patches)
-    collectives.install(patches)
+    patches.redirect(ddp, "_passing_sync_batchnorm_handle", nothing, optional=True)
+    patches.redirect(torch.nn.parallel.distributed, "_to_kwargs", _ddp_inputs, optional=True, rebind=False)
 
 
 def _bind(function: Any, args: Any, kwargs: Any) -> dict[str, Any]:
@@ -53,10 +52,10 @@ def _on_gloo(api: str) -> Any:
         given = _bind(wrapped, args, kwargs)
         backend, gpu = given.get("backend"), devices.gpu_name(given.get("device_id"))
         if gpu or _GPU_BACKEND.search(str(backend)):
-            redirected = first_request.request("device", api, gpu or str(backend))
+            redirected = request("device", api, gpu or str(backend))
         else:
             # Left to itself a GPU build chooses nccl, and then has no back end for CPU tensors.
-            redirected = policy.redirecting and backend is None and api.endswith("init_process_group")
+            redirected = backend is None and api.endswith("init_process_group") and policy.on_cpu()
         if redirected:
             given = {key: value for key, value in given.items() if key not in ("device_id", "pg_options")}
             return wrapped(**{**given, "backend": "gloo"})
@@ -66,8 +65,6 @@ def _on_gloo(api: str) -> Any:
 
 
 def _barrier(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-    if not policy.redirecting:
-        return wrapped(*args, **kwargs)
     return wrapped(*args[:2], **{key: value for key, value in kwargs.items() if key != "device_ids"})
 
 
@@ -76,7 +73,7 @@ def _ddp_init(wrapped: Any, self: Any, args: Any, kwargs: Any) -> None:
     gpus, output = given.get("device_ids"), given.get("output_device")
     named = [devices.index_of(gpu) for gpu in (gpus or [output]) if gpu is not None]
     api = "torch.nn.parallel.DistributedDataParallel"
-    if len(named) != 1 or not first_request.request("device", api, f"cuda:{named[0]}"):
+    if len(named) != 1 or not request("device", api, f"cuda:{named[0]}"):
         wrapped(*args, **kwargs)
         return
     wrapped(**{**given, "device_ids": None, "output_device": None})
@@ -91,7 +88,7 @@ def _ddp_inputs(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
 
 def _fsdp_init(wrapped: Any, _: Any, args: Any, kwargs: Any) -> None:
     api, device = "torch.distributed.fsdp.FullyShardedDataParallel", kwargs.get("device_id")
-    if not devices.is_host(device) and first_request.request("device", api, devices.gpu_name(device) or "cuda"):
+    if not devices.is_host(device) and request("device", api, devices.gpu_name(device) or "cuda"):
         raise errors.unsupported(api, "Use fully_shard or DistributedDataParallel, which run on gloo.")
     wrapped(*args, **kwargs)
 
@@ -99,7 +96,7 @@ def _fsdp_init(wrapped: Any, _: Any, args: Any, kwargs: Any) -> None:
 def _patch_mesh(patches: Patches, module: Any) -> None:
     def on_cpu(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
         name = devices.gpu_name(args[0] if args else kwargs.get("device_type"))
-        if name is not None and first_request.request("device", "torch.distributed.DeviceMesh", name):
+        if name is not None and request("device", "torch.distributed.DeviceMesh", name):
             args, kwargs = (("cpu", *args[1:]), kwargs) if args else (args, {**kwargs, "device_type": "cpu"})
         return wrapped(*args, **kwargs)
 

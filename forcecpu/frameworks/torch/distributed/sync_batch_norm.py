@@ -8,6 +8,8 @@ import torch
 import torch.distributed as dist
 
 from ....patching.patches import Patches
+from .. import compat
+from ..core.triggers import first_request
 
 
 class _SumOverRanks(torch.autograd.Function):
@@ -25,13 +27,14 @@ class _SumOverRanks(torch.autograd.Function):
 
 def install(patches: Patches) -> None:
     # `around`, because torch.compile would look through a wrapt wrapper and trace the original.
-    patches.around(torch.nn.SyncBatchNorm, "forward", _wrap_forward)
+    if dist.is_available():
+        first_request.add(patches, lambda late: late.around(torch.nn.SyncBatchNorm, "forward", _wrap_forward))
 
 
 def _wrap_forward(original: Any) -> Any:
     def forward(self: Any, input: Any) -> Any:
         if not (self.training and dist.is_initialized() and dist.get_world_size(self.process_group) > 1):
-            return torch.nn.modules.batchnorm._BatchNorm.forward(self, input)
+            return compat.BatchNorm.forward(self, input)
         self._check_input_dim(input)
         return _normalise(self, input)
 

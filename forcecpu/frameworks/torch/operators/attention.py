@@ -12,7 +12,8 @@ import torch
 
 from ....patching.patches import Patches
 from ....queries import answers
-from ..core import first_request
+from .. import compat
+from ..core.triggers import first_request
 
 _FUSED = ("flash", "mem_efficient", "cudnn")
 
@@ -25,15 +26,13 @@ def install(patches: Patches) -> None:
         "torch.nn.attention.flex_attention",
         lambda module: patches.wrap(module, "_validate_device", _allow_gradients, optional=True),
     )
-    if hasattr(torch._C, "_set_sdp_use_math"):
-        first_request.on_first_use(lambda: patches.step("attention back ends", _begin, patches))
+    if compat.HAS_ATTENTION_SWITCHES:
+        first_request.add(patches, _begin)
 
 
 def _allow_gradients(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     """FlexAttention refuses them on a CPU, although only its compiled form lacks them."""
-    return (
-        wrapped(*(tensor.detach() for tensor in args), **kwargs) if first_request.in_use else wrapped(*args, **kwargs)
-    )
+    return wrapped(*(tensor.detach() for tensor in args), **kwargs) if first_request.fired else wrapped(*args, **kwargs)
 
 
 def _question(api: str) -> Any:
@@ -41,9 +40,9 @@ def _question(api: str) -> Any:
 
 
 def _begin(patches: Patches) -> None:
-    names = [name for name in (*_FUSED, "math") if hasattr(torch._C, f"_set_sdp_use_{name}")]
-    setters = {name: getattr(torch._C, f"_set_sdp_use_{name}") for name in names}
-    chosen = {name: getattr(torch._C, f"_get_{name}_sdp_enabled")() for name in names}
+    names = [name for name in (*_FUSED, "math") if hasattr(compat.C, f"_set_sdp_use_{name}")]
+    setters = {name: getattr(compat.C, f"_set_sdp_use_{name}") for name in names}
+    chosen = {name: getattr(compat.C, f"_get_{name}_sdp_enabled")() for name in names}
 
     def keep_available() -> None:
         setters["flash"](any(chosen.get(name) for name in _FUSED))
@@ -55,8 +54,8 @@ def _begin(patches: Patches) -> None:
             chosen[name] = args[0]
             keep_available()
 
-        patches.wrap(torch._C, f"_set_sdp_use_{name}", choose, rebind=False)
-        patches.wrap(torch._C, f"_get_{name}_sdp_enabled", lambda *_: chosen[name], rebind=False)
+        patches.wrap(compat.C, f"_set_sdp_use_{name}", choose, rebind=False)
+        patches.wrap(compat.C, f"_get_{name}_sdp_enabled", lambda *_: chosen[name], rebind=False)
         patches.on_undo(lambda: setters[name](chosen[name]))
 
     for name in names:

@@ -6,8 +6,11 @@ from typing import Any
 
 import torch
 
-from ....accounting import errors
-from ..core.dispatch import RELEASE, Kernel, Kernels, cast, operator
+from ....patching.patches import Patches
+from ...common.stubs import refusing
+from .. import compat
+from ..core.dispatch import Kernel, Kernels, cast, operator
+from ..core.triggers import first_request
 from ..precision.missing_kernels import retrying
 
 _ATTENTION_KERNELS = (
@@ -20,15 +23,20 @@ _ATTENTION_KERNELS = (
 )
 
 
-def install(kernels: Kernels) -> None:
+def install(patches: Patches) -> None:
+    first_request.add(patches, lambda late: _register(Kernels(late)))
+
+
+def _register(kernels: Kernels) -> None:
     for family in ("mm", "bmm", "addmm", "baddbmm"):
         kernels.supply(f"{family}.dtype", _with_out_dtype(family))
         kernels.supply(f"{family}.dtype_out", _with_out_dtype(family))
-    # Before 2.5 this private operator had other arguments and results.
-    if RELEASE >= (2, 5):
+    if compat.HAS_PRESENT_SCALED_MM:
         kernels.supply("_scaled_mm", _scaled_mm)
     for name in _ATTENTION_KERNELS:
-        kernels.supply(name, _refusing(name))
+        kernels.supply(
+            name, refusing(f"torch.ops.aten.{name}", "Call torch.nn.functional.scaled_dot_product_attention.")
+        )
     adapters = {"histc": _histc, "abs": _abs, "trace": _trace, "nansum": _nansum}
     adapters.update(_softmax_backward_data=_float_to_half, _log_softmax_backward_data=_float_to_half)
     for name, adapt in adapters.items():
@@ -63,13 +71,6 @@ def _scaled_mm(
     with torch.autocast("cpu", enabled=False):
         result = (left.float() * left_scale) @ (right.float() * right_scale)
     return cast(result if bias is None else result + bias, out_dtype or left.dtype)
-
-
-def _refusing(name: str) -> Kernel:
-    def kernel(*args: Any, **kwargs: Any) -> None:
-        raise errors.unsupported(f"torch.ops.aten.{name}", "Call torch.nn.functional.scaled_dot_product_attention.")
-
-    return kernel
 
 
 def _histc(original: Kernel) -> Kernel:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from ....accounting import errors, policy
 from ....patching.patches import Patches
-from ..core import first_request
+from ...common.stubs import refusing
+from ..core.stubs import Stubs
+from ..core.triggers import first_request
 
 functional = torch.nn.functional
 
@@ -51,20 +53,15 @@ _HINTS = {
 
 
 def install(patches: Patches) -> None:
-    def serve() -> None:
-        for name in (*_TWINS, *_HINTS):
-            patches.wrap(torch, name, _serving(name), optional=True)
-
-    first_request.on_first_use(serve)
+    first_request.add(patches, _serve)
 
 
-def _serving(name: str) -> Any:
-    def call(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-        if not policy.request("kernel", "torch", f"torch.{name}", "cuda"):
-            return wrapped(*args, **kwargs)
-        if name not in _TWINS:
-            raise errors.unsupported(f"torch.{name}", f"It exists only for GPUs; use {_HINTS[name]} instead.")
-        parameters = getattr(torch.ops.aten, name).default._schema.arguments[len(args) :]
-        return _TWINS[name](*args, *(kwargs.get(parameter.name, kwargs.get("input")) for parameter in parameters))
+def _serve(patches: Patches) -> None:
+    stubs, hint = Stubs(patches, torch), "It exists only for GPUs; use {} instead."
+    stubs.kernels(**{name: functools.partial(_call_twin, name) for name in _TWINS})
+    stubs.kernels(**{name: refusing(f"torch.{name}", hint.format(other)) for name, other in _HINTS.items()})
 
-    return call
+
+def _call_twin(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    parameters = getattr(torch.ops.aten, name).default._schema.arguments[len(args) :]
+    return _TWINS[name](*args, *(kwargs.get(parameter.name, kwargs.get("input")) for parameter in parameters))

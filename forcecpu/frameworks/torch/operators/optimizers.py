@@ -7,13 +7,13 @@ from typing import Any
 
 import torch
 
-from ....accounting import policy
 from ....patching.patches import Patches
-from ..core import first_request
+from .. import compat
+from ..core.triggers import first_request
 
 
 def install(patches: Patches) -> None:
-    first_request.on_first_use(lambda: _install_switches(patches))
+    first_request.add(patches, _install_switches)
 
 
 def _install_switches(patches: Patches) -> None:
@@ -22,21 +22,17 @@ def _install_switches(patches: Patches) -> None:
     dropped = []
     if not patches.wrap(base, "_get_capturable_supported_devices", _with_cpu, optional=True):
         dropped.append("capturable")
-    if not _has_cpu_kernel("aten::_fused_adam_"):
+    if "aten::_fused_adam_" not in compat.registrations("CPU"):
         dropped.append("fused")
 
     def without_switches(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-        kept = {key: value for key, value in kwargs.items() if key not in dropped or not policy.redirecting}
+        kept = {key: value for key, value in kwargs.items() if key not in dropped}
         return wrapped(*args, **kept)
 
     for optimizer in vars(torch.optim).values() if dropped else ():
         if isinstance(optimizer, type) and issubclass(optimizer, torch.optim.Optimizer):
-            patches.wrap(optimizer, "__init__", without_switches)
+            patches.redirect(optimizer, "__init__", without_switches)
 
 
 def _with_cpu(wrapped: Any, _: Any, args: Any, kwargs: Any) -> list[str]:
     return [*wrapped(*args, **kwargs), "cpu"]
-
-
-def _has_cpu_kernel(name: str) -> bool:
-    return name in torch._C._dispatch_get_registrations_for_dispatch_key("CPU")

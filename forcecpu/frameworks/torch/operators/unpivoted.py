@@ -6,10 +6,17 @@ from typing import Any
 
 import torch
 
+from ....patching.patches import Patches
+from .. import compat
 from ..core.dispatch import Kernel, Kernels, native, overloads
+from ..core.triggers import first_request
 
 
-def install(kernels: Kernels) -> None:
+def install(patches: Patches) -> None:
+    first_request.add(patches, lambda late: _register(Kernels(late)))
+
+
+def _register(kernels: Kernels) -> None:
     # torch.linalg.lu and lu_factor both come down to this operator.
     for op in overloads(["linalg_lu_factor_ex"]):
         kernels.intercept(op, _kernel(native(op)))
@@ -24,7 +31,7 @@ def _kernel(original: Kernel) -> Kernel:
         _eliminate(factors.copy_(matrix), info.zero_())
         pivots.copy_(torch.arange(1, pivots.shape[-1] + 1, device="cpu"))
         if options.get("check_errors"):
-            torch._linalg_check_errors(info, "torch.linalg.lu_factor_ex", is_matrix=matrix.dim() == 2)
+            compat.check_linalg_errors(info, "torch.linalg.lu_factor_ex", is_matrix=matrix.dim() == 2)
         return factors, pivots, info
 
     return kernel

@@ -7,7 +7,6 @@ as on any machine without one.
 
 from __future__ import annotations
 
-import threading
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -17,9 +16,11 @@ import torch
 from ....accounting import policy
 from ....introspection import frames
 from ....patching.patches import Patches
-from ..core import first_request
+from .. import compat
 from ..core.devices import gpu_name, placement_of
-from . import autocast_flags, installer
+from ..core.state import state
+from ..core.triggers import first_autocast, first_request, notice
+from . import autocast_flags
 from .autocast_flags import Flags
 
 
@@ -29,29 +30,21 @@ class _Region:
         self.before = before
 
 
-class _Open(threading.local):
-    def __init__(self) -> None:
-        self.regions: list[_Region] = []
-
-
-_open = _Open()
-
-
 def install(patches: Patches) -> None:
-    patches.wrap(torch.autocast, "__init__", _init)
+    patches.redirect(torch.autocast, "__init__", _init)
     patches.wrap(torch.autocast, "__enter__", _enter)
     patches.wrap(torch.autocast, "__exit__", _exit)
-    first_request.on_first_use(lambda: patches.step("autocast", _begin, patches))
+    first_request.add(patches, _begin)
 
 
 def _begin(patches: Patches) -> None:
     _patch_custom_fwd(patches)
     for name in ("set_autocast_enabled", "set_autocast_dtype", "set_autocast_gpu_dtype"):
-        patches.wrap(torch, name, _set_by_hand, optional=True, rebind=False)
+        patches.redirect(torch, name, _set_by_hand, optional=True, rebind=False)
     # The first upload may come inside a region, which takes effect from there on.
-    if _open.regions:
-        autocast_flags.restore(_open.regions[0].before)
-    for region in _open.regions:
+    if state.thread.autocast_regions:
+        autocast_flags.restore(state.thread.autocast_regions[0].before)
+    for region in state.thread.autocast_regions:
         region.before = autocast_flags.current()
         _apply(region.context)
 
@@ -61,7 +54,7 @@ def _init(wrapped: Any, context: Any, args: tuple[Any, ...], kwargs: dict[str, A
     device = given.get("device_type")
     if placement_of(device) is not False:
         device = "cuda"
-    if not (policy.redirecting and isinstance(device, str) and gpu_name(device)):
+    if not (isinstance(device, str) and gpu_name(device)):
         return wrapped(*args, **kwargs)
     # torch would look for the GPU, and switch the region off for good.
     wrapped(**{**given, "device_type": "cpu", "dtype": torch.bfloat16, "enabled": False})
@@ -71,14 +64,15 @@ def _init(wrapped: Any, context: Any, args: tuple[Any, ...], kwargs: dict[str, A
 
 
 def _enter(wrapped: Any, context: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if (first_request.in_use or not policy.redirecting) and context._enabled and gpu_name(context.device):
+    on_cpu, regions = policy.on_cpu(), state.thread.autocast_regions
+    if (first_request.fired or not on_cpu) and context._enabled and gpu_name(context.device):
         policy.request("device", "torch", "torch.autocast", context.device)
-    if not policy.redirecting or not (first_request.in_use or _open.regions or gpu_name(context.device)):
+    if not on_cpu or not (first_request.fired or regions or gpu_name(context.device)):
         return wrapped(*args, **kwargs)
     region = _Region(context, autocast_flags.current())
     result = wrapped(*args, **kwargs)
-    _open.regions.append(region)
-    if first_request.in_use:
+    regions.append(region)
+    if first_request.fired:
         _apply(context)
     elif context.device == "cuda":
         autocast_flags.restore(autocast_flags.current()._replace(gpu=False))
@@ -87,11 +81,11 @@ def _enter(wrapped: Any, context: Any, args: tuple[Any, ...], kwargs: dict[str, 
 
 def _exit(wrapped: Any, context: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     result = wrapped(*args, **kwargs)
-    for region in reversed(_open.regions):
+    for region in reversed(state.thread.autocast_regions):
         if region.context is context:
-            _open.regions.remove(region)
+            state.thread.autocast_regions.remove(region)
             autocast_flags.restore(region.before)
-            if not first_request.in_use and context._enabled and context.device == "cuda":
+            if not first_request.fired and context._enabled and context.device == "cuda":
                 # torch's own warning, held back until it was sure to be true.
                 warnings.warn("CUDA is not available. Disabling autocast.", stacklevel=2)
             break
@@ -102,18 +96,18 @@ def _apply(context: Any) -> None:
     enabled, dtype = bool(context._enabled), context.fast_dtype
     if gpu_name(context.device):
         _mirror(enabled, dtype)
-    elif context.device == "cpu" and installer.has("precision.casting"):
+    elif context.device == "cpu" and first_autocast.fired:
         # Checkpointing re-enters a region, and libraries leave one, by `x.device.type`, which is now "cpu".
         flags = autocast_flags.current()
         _mirror(enabled, flags.gpu_dtype if flags.gpu and not autocast_flags.cpu_takes_float16() else dtype)
     elif enabled:
-        installer.notice(dtype)
+        notice(dtype)
 
 
 def _mirror(enabled: bool, dtype: torch.dtype) -> None:
     if enabled:
-        installer.notice(dtype)
-        installer.require("precision.casting")
+        notice(dtype)
+        first_autocast.fire()
     autocast_flags.restore(Flags(enabled, dtype, enabled, dtype))
 
 
@@ -127,13 +121,12 @@ def _set_by_hand(wrapped: Callable[..., None], _: None, args: tuple[Any, ...], k
 
 def _patch_custom_fwd(patches: Patches) -> None:
     """Its `cast_inputs` passes over the tensors that are not on the device that it was given."""
-    home = torch.amp.autocast_mode if hasattr(torch.amp.autocast_mode, "_cast") else torch.cuda.amp.autocast_mode
 
     def let_dynamo_in(dynamo: Any) -> None:
         if hasattr(dynamo, "dont_skip_tracing"):
-            patches.set(home, "_cast", dynamo.dont_skip_tracing(_cast_inputs))
+            patches.set(compat.autocast_mode, "_cast", dynamo.dont_skip_tracing(_cast_inputs), stacks=True)
 
-    patches.set(home, "_cast", _cast_inputs)
+    patches.set(compat.autocast_mode, "_cast", _cast_inputs)
     patches.on_import("torch._dynamo", let_dynamo_in)
 
 

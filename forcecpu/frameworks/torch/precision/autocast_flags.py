@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import torch
 
-# Taken from torch._C, where they are never patched.
-_C = torch._C
-_BY_DEVICE = hasattr(_C, "get_autocast_dtype")
+from .. import compat
+
+_C, _BY_DEVICE = compat.C, compat.AUTOCAST_TAKES_DEVICE
 
 
 class Flags(NamedTuple):

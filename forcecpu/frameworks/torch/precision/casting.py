@@ -12,7 +12,10 @@ from typing import Any
 
 import torch
 
+from ....patching.patches import Patches
+from .. import compat
 from ..core.dispatch import Kernel, Kernels, cast, operator, registered_for
+from ..core.triggers import first_autocast
 from . import autocast_flags, hardware
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
@@ -33,18 +36,22 @@ _COMPLEX = re.compile(r"fft_.*|stft|view_as_complex")
 
 _WEIGHTED = ("linear", "addmm", "conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d.input")
 
-_KEY = torch._C._dispatch_key_parse("AutocastCPU")
-_exclude = torch._C._dispatch_tls_set_dispatch_key_excluded
+_KEY = compat.parse_key("AutocastCPU")
+_exclude = compat.exclude_key
 
 
-def install(kernels: Kernels) -> None:
+def install(patches: Patches) -> None:
+    first_autocast.add(patches, lambda late: _register(Kernels(late)))
+
+
+def _register(kernels: Kernels) -> None:
     on_gpu, on_cpu = registered_for("AutocastCUDA") | set(_RECURRENT), registered_for("AutocastCPU")
     table = {}
     for name in on_gpu | on_cpu:
         policy = _policy(name.partition(".")[0], name in on_gpu, name in on_cpu)
         if policy is not None and (op := operator(name)) is not None:
             table[op] = _kernel(op, policy)
-    if hasattr(torch.library, "get_kernel"):
+    if compat.CAN_GET_KERNEL:
         native = hardware.native_dtypes()
         table.update({op: _sparing_weights(op, native) for op in map(operator, on_cpu.intersection(_WEIGHTED))})
     kernels.override(table, "AutocastCPU")
@@ -64,7 +71,7 @@ def _policy(family: str, on_gpu: bool, on_cpu: bool) -> Policy | None:
 
 
 def _kernel(op: Any, policy: Policy) -> Kernel:
-    if policy is _as_given and hasattr(torch.library, "fallthrough_kernel"):
+    if policy is _as_given and compat.CAN_FALL_THROUGH:
         return torch.library.fallthrough_kernel
 
     def kernel(*args: Any, **kwargs: Any) -> Any:
@@ -80,7 +87,7 @@ def _kernel(op: Any, policy: Policy) -> Kernel:
 
 def _sparing_weights(op: Any, native: frozenset[torch.dtype]) -> Kernel:
     """In inference, float32 weights are not lowered only to be widened again, which takes a third of a small batch."""
-    original, keys = torch.library.get_kernel(op, "AutocastCPU"), torch._C.DispatchKeySet(_KEY)
+    original, keys = torch.library.get_kernel(op, "AutocastCPU"), compat.C.DispatchKeySet(_KEY)
     in_float32 = _kernel(op, _to_float32)
     place = 2 if op.name() == "aten::addmm" else 1
 

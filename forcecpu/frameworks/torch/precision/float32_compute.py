@@ -6,7 +6,9 @@ from typing import Any
 
 import torch
 
+from ....patching.patches import Patches
 from ..core.dispatch import Kernel, Kernels, is_composite, native, operator, overloads
+from ..core.triggers import first_half
 from . import hardware, products
 from .missing_kernels import retrying
 from .scratch import Scratch
@@ -24,7 +26,11 @@ _ATTENTION = (
 _RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 
 
-def install(kernels: Kernels) -> None:
+def install(patches: Patches) -> None:
+    first_half.add(patches, lambda late: _register(Kernels(late)))
+
+
+def _register(kernels: Kernels) -> None:
     slow = HALVES - hardware.native_dtypes()
     if not slow:
         return

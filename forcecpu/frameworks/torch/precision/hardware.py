@@ -6,7 +6,7 @@ import platform
 
 import torch
 
-from ..core.dispatch import RELEASE
+from .. import compat
 
 _IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
 
@@ -26,7 +26,7 @@ def native_dtypes() -> frozenset[torch.dtype]:
 
 def fast_dot_dtypes() -> tuple[torch.dtype, ...]:
     """Those for which a vector times a transposed matrix is vectorised, with float32 sums, as since torch 2.6."""
-    if RELEASE < (2, 6) or not (_IS_ARM or torch.backends.cpu.get_cpu_capability().startswith("AVX")):
+    if not compat.HAS_FAST_HALF_DOT or not (_IS_ARM or torch.backends.cpu.get_cpu_capability().startswith("AVX")):
         return ()
     # Where oneDNN claims bfloat16, torch hands it these products too.
     return (torch.float16,) if _ask(torch.ops.mkldnn, "_is_mkldnn_bf16_supported") else (torch.float16, torch.bfloat16)
@@ -34,7 +34,7 @@ def fast_dot_dtypes() -> tuple[torch.dtype, ...]:
 
 def has_fast_row_sum() -> bool:
     """Whether embedding_bag has FBGEMM's kernels for both reduced dtypes."""
-    return RELEASE >= (2, 1) and not _IS_ARM and "fbgemm" in torch.backends.quantized.supported_engines
+    return compat.HAS_HALF_EMBEDDING_BAG and not _IS_ARM and "fbgemm" in torch.backends.quantized.supported_engines
 
 
 def _ask(owner: object, question: str) -> bool:

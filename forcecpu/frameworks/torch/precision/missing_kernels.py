@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from ....patching.patches import Patches
-from ..core.dispatch import RELEASE, Kernel, Kernels, native, native_with_numbers, operator, overloads, registered_for
+from .. import compat
+from ..core.dispatch import Kernel, Kernels, native, native_with_numbers, operator, overloads, registered_for
+from ..core.triggers import first_complex_half, first_half, notice
 from .widening import HALVES, Widened, reduced_dtype, write_back
-
-_REFUSAL = re.compile(r"not implemented for|(doesn't|does not) support|not supported|[Uu]nsupported (dtype|input)")
 
 # Most were found by scripts/op_sweep.py. Each is tried natively first, so a version that has the kernel keeps it.
 _LACK_HALF = (
@@ -27,45 +26,48 @@ _TRANSFORMS = [
     for kind in ("", "r", "h")
     for dimensions in ("", "2", "n")
 ]
-# Before this release the gaps are too many to list.
-_FEW_GAPS_SINCE = (2, 6)
 # These take any dtype, or are refused in half by a GPU too.
 _NEVER = re.compile(
     r"(add|sub|mul|cat|fill|zero|set|resize|index|_local_scalar_dense|is_set_to)_?(\.|$)|_foreach|_?linalg_(?!vec|cross)"
 )
 
 
-def install_for_half(kernels: Kernels, saw_complex: Callable[[], None]) -> None:
-    """`saw_complex` is called when a tensor of complex32 may have come about."""
+def install(patches: Patches) -> None:
+    first_half.add(patches, _install_for_half)
+    first_complex_half.add(patches, lambda late: _cover_all(Kernels(late)))
+
+
+def _install_for_half(patches: Patches) -> None:
+    kernels = Kernels(patches)
     for op in overloads(("complex", "view_as_complex")):
-        kernels.intercept(op, _watching(native(op), saw_complex))
+        kernels.intercept(op, _watching(native(op)))
     for op in overloads(_TRANSFORMS):
-        kernels.intercept(op, _watching(retrying(op, frozenset((torch.float16, torch.complex32))), saw_complex))
+        kernels.intercept(op, _watching(retrying(op, frozenset((torch.float16, torch.complex32)))))
     for op in overloads(_LACK_HALF):
         kernel = retrying(op)
-        kernels.intercept(op, _watching(kernel, saw_complex) if "fft" in op.name() else kernel)
+        kernels.intercept(op, _watching(kernel) if "fft" in op.name() else kernel)
     for op in overloads(("_softmax", "_log_softmax")):
         kernels.intercept(op, _half_to_float(retrying(op)))
-    kernels.patches.on_import("torchvision", lambda _: _install_for_library(kernels.patches, "torchvision"))
-    if RELEASE < _FEW_GAPS_SINCE:
-        install_for_all(kernels)
+    patches.on_import("torchvision", lambda _: _install_for_library(patches, "torchvision"))
+    if not compat.HAS_FEW_HALF_GAPS:
+        _cover_all(kernels)
         # It looks like a composite, but has a kernel of its own when no gradient is needed.
-        kernels.intercept(operator("max_pool1d"), retrying(operator("max_pool1d")))
+        kernels.intercept(operator("max_pool1d"), retrying(operator("max_pool1d")), unless_taken=True)
 
 
-def install_for_all(kernels: Kernels) -> None:
+def _cover_all(kernels: Kernels) -> None:
     """Covers every operator that has a CPU kernel, at a few microseconds a call."""
     for name in sorted(registered_for("CPU")):
         op = None if _NEVER.match(name) else operator(name)
         if op is not None and _computes(op._schema):
-            kernels.intercept(op, retrying(op))
+            kernels.intercept(op, retrying(op), unless_taken=True)
 
 
 def _install_for_library(patches: Patches, namespace: str) -> None:
     kernels = Kernels(patches, namespace)
     for name in registered_for("CPU", namespace):
         op = operator(name, namespace)
-        kernels.intercept(op, retrying(op))
+        kernels.intercept(op, retrying(op), unless_taken=True)
 
 
 def _computes(schema: Any) -> bool:
@@ -88,7 +90,7 @@ def retrying(op: Any, dtypes: frozenset[torch.dtype] = HALVES | {torch.complex32
                 return original(keys, *args, **kwargs)
             except RuntimeError as error:
                 dtype = reduced_dtype((*args, *kwargs.values()))
-                if dtype is None or dtype not in dtypes or not _REFUSAL.search(str(error)):
+                if dtype is None or dtype not in dtypes or not compat.DTYPE_REFUSAL.search(str(error)):
                     raise
         result = widened(keys, dtype, args, kwargs)
         refused.add(dtype)
@@ -117,11 +119,11 @@ def _half_to_float(inner: Kernel) -> Kernel:
     return lambda keys, values, dim, widen, **out: inner(keys, values.float() if widen else values, dim, False, **out)
 
 
-def _watching(inner: Kernel, saw_complex: Callable[[], None]) -> Kernel:
+def _watching(inner: Kernel) -> Kernel:
     def kernel(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
         result = inner(keys, *args, **kwargs)
         if result.dtype is torch.complex32:
-            saw_complex()
+            notice(torch.complex32)
         return result
 
     return kernel

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from .. import compat
 from ..core.dispatch import native, operator
 from . import hardware
 from .scratch import Scratch
@@ -53,7 +54,7 @@ def _sum_rows(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
     indices, offsets = _bags(rows, inner, strips)
     weights = (left if strips == 1 else left.unsqueeze(1).expand(rows, strips, inner)).contiguous().view(-1)
     table = right.view(inner * strips, columns // strips)
-    sums = torch._embedding_bag_forward_only(table, indices, offsets, False, 0, False, weights, True)[0]
+    sums = compat.embedding_bag(table, indices, offsets, False, 0, False, weights, True)[0]
     # A view would pass its restrictions on to the caller.
     return torch.ops.aten._unsafe_view.default(sums, (rows, columns))
 

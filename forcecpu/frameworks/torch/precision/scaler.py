@@ -7,58 +7,54 @@ stays disabled, as on any machine without one.
 from __future__ import annotations
 
 import warnings
-import weakref
 from typing import Any
 
 import torch
 
 from ....accounting import policy
 from ....patching.patches import Patches
-from ..core import first_request
+from ...common.stubs import constant
+from .. import compat
 from ..core.devices import gpu_name
-from . import installer
-
-_TAKES_DEVICE = hasattr(torch.amp, "GradScaler")
-
-# The scalers that were made before the first request and have not scaled anything yet, with their devices.
-_waiting: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
+from ..core.state import state
+from ..core.triggers import first_request
+from .scaler_kernels import first_scale
 
 
 def install(patches: Patches) -> None:
-    scaler = torch.amp.GradScaler if _TAKES_DEVICE else torch.cuda.amp.GradScaler
+    scaler = torch.amp.GradScaler if compat.SCALER_TAKES_DEVICE else torch.cuda.amp.GradScaler
     patches.wrap(scaler, "__init__", _init)
     patches.wrap(scaler, "load_state_dict", _load_state_dict)
     patches.wrap(scaler, "scale", _scale)
-    if not _TAKES_DEVICE:
+    if not compat.SCALER_TAKES_DEVICE:
         module = torch.cuda.amp.grad_scaler
-        patches.wrap(module, "amp_definitely_not_available", _unavailable, rebind=False)
-        patches.wrap(module._MultiDeviceReplicator, "__init__", _replicator_init)
-    patches.on_undo(_waiting.clear)
-    first_request.on_first_use(_wake)
+        patches.redirect(module, "amp_definitely_not_available", constant(False), rebind=False)
+        patches.redirect(module._MultiDeviceReplicator, "__init__", _replicator_init)
+    first_request.add(patches, _wake)
 
 
 def _init(wrapped: Any, scaler: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    device = (args[0] if args else kwargs.get("device", "cuda")) if _TAKES_DEVICE else "cuda"
-    name = gpu_name(device)
-    if name and policy.redirecting and _TAKES_DEVICE:
+    device = (args[0] if args else kwargs.get("device", "cuda")) if compat.SCALER_TAKES_DEVICE else "cuda"
+    name, on_cpu = gpu_name(device), policy.on_cpu()
+    if name and on_cpu and compat.SCALER_TAKES_DEVICE:
         args, kwargs = ("cpu", *args[1:]), {key: value for key, value in kwargs.items() if key != "device"}
     wrapped(*args, **kwargs)
     if name and scaler._enabled:
-        if first_request.in_use or not policy.redirecting:
+        if first_request.fired or not on_cpu:
             policy.request("device", "torch", "torch.amp.GradScaler", name)
         else:
             scaler._enabled = False
-            _waiting[scaler] = name
+            state.waiting_scalers[scaler] = name
 
 
-def _wake() -> None:
-    for scaler in list(_waiting):
+def _wake(patches: Patches) -> None:
+    for scaler in list(state.waiting_scalers):
         scaler._enabled = True
 
 
 def _load_state_dict(wrapped: Any, scaler: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     # A checkpoint is often restored before the model is moved, and a disabled scaler would drop it.
-    keeps = scaler in _waiting and all((*args, *kwargs.values()))
+    keeps = scaler in state.waiting_scalers and all((*args, *kwargs.values()))
     enabled, scaler._enabled = scaler._enabled, scaler._enabled or keeps
     try:
         wrapped(*args, **kwargs)
@@ -68,14 +64,14 @@ def _load_state_dict(wrapped: Any, scaler: Any, args: tuple[Any, ...], kwargs: d
 
 def _scale(wrapped: Any, scaler: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     # Waking between scale() and step() would unscale gradients that were never scaled.
-    if _waiting and (name := _waiting.pop(scaler, None)):
+    if state.waiting_scalers and (name := state.waiting_scalers.pop(scaler, None)):
         if scaler._enabled:
             policy.request("device", "torch", "torch.amp.GradScaler", name)
         else:
             warnings.warn("GradScaler is enabled, but CUDA is not available. Disabling.", stacklevel=2)
-    if _TAKES_DEVICE or not (scaler._enabled and policy.redirecting):
+    if compat.SCALER_TAKES_DEVICE or not (scaler._enabled and policy.on_cpu()):
         return wrapped(*args, **kwargs)
-    installer.require("precision.scaler_kernels")
+    first_scale.fire()
     return _scale_anywhere(scaler, *args, **kwargs)
 
 
@@ -87,10 +83,6 @@ def _scale_anywhere(scaler: Any, outputs: Any) -> Any:
         return outputs * scaler._scale
     scaled = (_scale_anywhere(scaler, output) for output in outputs)
     return type(outputs)(scaled) if isinstance(outputs, (list, tuple)) else scaled
-
-
-def _unavailable(wrapped: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    return not policy.redirecting and wrapped(*args, **kwargs)
 
 
 def _replicator_init(wrapped: Any, replicator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:

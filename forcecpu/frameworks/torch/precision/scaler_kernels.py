@@ -4,10 +4,18 @@ from __future__ import annotations
 
 import torch
 
+from ....patching.patches import Patches
+from ....patching.trigger import Trigger
 from ..core.dispatch import Kernels
 
+first_scale = Trigger()
 
-def install(kernels: Kernels) -> None:
+
+def install(patches: Patches) -> None:
+    first_scale.add(patches, lambda late: _register(Kernels(late)))
+
+
+def _register(kernels: Kernels) -> None:
     kernels.supply("_amp_foreach_non_finite_check_and_unscale_", _check_and_unscale)
     kernels.supply("_amp_update_scale_", _update_scale)
 

@@ -11,19 +11,20 @@ from ....introspection import frames
 from ....introspection.values import Device
 from ....patching.patches import Patches
 from ....queries import answers
-from ..core import first_request, stubs
+from ...common.stubs import constant
+from .. import compat
+from ..core.stubs import Stubs, device_stubs
+from ..core.triggers import first_request
 
 # What a CPU build says where it has to name a version.
 CUDA_VERSION, CUDNN_VERSION, NCCL_VERSION = "12.4", 90100, (2, 21, 5)
 
 
 def install(patches: Patches) -> None:
-    for module in stubs.device_modules():
-        _yes_or_no(patches, module, "is_available", stubs.device_type(module))
-        _yes_or_no(patches, module, "is_initialized", stubs.device_type(module))
-        patches.wrap(module, "device_count", _counter(module), optional=True)
-        for name in ("is_bf16_supported", "is_tf32_supported"):
-            _yes_or_no(patches, module, name, stubs.device_type(module), true_once_in_use=True)
+    for stubs in device_stubs(patches):
+        for name in ("is_available", "is_initialized", "is_bf16_supported", "is_tf32_supported"):
+            _yes_or_no(patches, stubs.module, name, stubs.device, true_once_in_use=name.endswith("supported"))
+        patches.wrap(stubs.module, "device_count", _counter(stubs), optional=True)
     _yes_or_no(patches, torch.backends.mps, "is_available", "mps")
     for module, name in (
         (torch.backends.cuda, "is_built"),
@@ -33,26 +34,28 @@ def install(patches: Patches) -> None:
     ):
         # cudnn is a proxy for the module that holds the functions.
         patches.wrap(getattr(module, "m", module), name, _build_question(f"{module.__name__}.{name}"), optional=True)
-    if hasattr(torch, "accelerator"):
+    if compat.HAS_ACCELERATOR:
         patches.wrap(torch.accelerator, "current_accelerator", _current_accelerator)
-    if not hasattr(torch._C, "_nccl_version"):
-        version = stubs.constant(NCCL_VERSION)
-        patches.on_import("torch.cuda.nccl", lambda module: stubs.questions(patches, module, version=version))
-    if policy.redirecting:
-        patches.wrap(getattr(torch.backends.cudnn, "m", torch.backends.cudnn), "version", _cudnn_version)
-        if vars(torch.version).get("cuda", "") is None and getattr(torch.version, "hip", None) is None:
-            # A module's `__getattr__` is asked only for the names that it lacks.
-            patches.set(torch.version, "__getattr__", _version_attribute)
-            patches.set(torch.version, "__dir__", lambda: list({*vars(torch.version), "cuda"}))
-            del torch.version.cuda
-            patches.on_undo(lambda: vars(torch.version).setdefault("cuda", None))
+    if not compat.HAS_NCCL:
+        version = constant(NCCL_VERSION)
+        patches.on_import("torch.cuda.nccl", lambda module: Stubs(patches, module).queries(version=version))
+
+
+def install_hidden(patches: Patches) -> None:
+    patches.wrap(getattr(torch.backends.cudnn, "m", torch.backends.cudnn), "version", _cudnn_version)
+    if vars(torch.version).get("cuda", "") is None and getattr(torch.version, "hip", None) is None:
+        # A module's `__getattr__` is asked only for the names that it lacks.
+        patches.set(torch.version, "__getattr__", _version_attribute)
+        patches.set(torch.version, "__dir__", lambda: list({*vars(torch.version), "cuda"}))
+        patches.on_undo(lambda: vars(torch.version).setdefault("cuda", None))
+        del torch.version.cuda
 
 
 def _cudnn_version(wrapped: Any, _: Any, args: Any, kwargs: Any) -> int | None:
     real = wrapped(*args, **kwargs)
     if real or frames.called_by_framework():
         return real
-    if first_request.in_use:
+    if first_request.fired:
         return CUDNN_VERSION
     return answers.pretend_if_required("torch", "torch.backends.cudnn.version", "cuda", None, CUDNN_VERSION)
 
@@ -67,11 +70,11 @@ def _yes_or_no(patches: Patches, module: Any, name: str, device: str, true_once_
     api = f"{module.__name__}.{name}"
 
     def answer(wrapped: Any, _: Any, args: Any, kwargs: Any) -> bool:
-        truth = true_once_in_use and first_request.in_use and not frames.called_by_framework()
+        truth = true_once_in_use and first_request.fired and not frames.called_by_framework()
         available = answers.available("torch", api, device, lambda: wrapped(*args, **kwargs), truth)
-        if available:
-            # Past a guard this is a program for a GPU, even if it goes on to name the CPU.
-            first_request.begin()
+        if available and policy.on_cpu():
+            # Past a GPU check this is a program for a GPU, even if it goes on to name the CPU.
+            first_request.fire()
         return available
 
     patches.wrap(module, name, answer, optional=True)
@@ -85,8 +88,8 @@ def _build_question(api: str) -> Any:
     return answer
 
 
-def _counter(module: Any) -> Any:
-    api, device = f"{module.__name__}.device_count", stubs.device_type(module)
+def _counter(stubs: Stubs) -> Any:
+    api, device = f"{stubs.module.__name__}.device_count", stubs.device
 
     def count(wrapped: Any, _: Any, args: Any, kwargs: Any) -> int:
         return answers.count("torch", api, device, lambda: wrapped(*args, **kwargs))
@@ -96,20 +99,12 @@ def _counter(module: Any) -> Any:
 
 def _current_accelerator(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     api = "torch.accelerator.current_accelerator"
-    asked_by_torch = frames.called_by_framework()
-    if not asked_by_torch and (not policy.redirecting or policy.pretend == "always"):
-        policy.query("torch", api, "cuda", "cuda" if policy.redirecting else None)
-    if not policy.redirecting:
+    if frames.called_by_framework():
+        return None if policy.on_cpu() else wrapped(*args, **kwargs)
+    if not policy.query("torch", api, "cuda", "cuda" if answers.always_pretends() else None):
         return wrapped(*args, **kwargs)
-    if asked_by_torch:
-        return None
     # Without `check_available` the question is about the build, which a program that uses the GPU takes for granted.
-    expected = first_request.in_use and not any((*args, *kwargs.values())) and policy.pretend != "never"
-    if (
-        policy.pretend == "always"
-        or expected
-        or answers.pretend_if_required("torch", api, "cuda", None, Device("cuda"))
-    ):
+    expected = first_request.fired and not any((*args, *kwargs.values())) and answers.may_pretend()
+    if expected or answers.always_pretends() or answers.pretend_if_required("torch", api, "cuda", None, Device("cuda")):
         return torch.device("cuda")
-    policy.query("torch", api, "cuda")
     return None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 import types
 import uuid
@@ -14,83 +13,67 @@ from ....accounting import errors, policy
 from ....introspection import frames
 from ....patching.patches import Patches
 from ...common import host
-from ..core import devices, first_request, stubs
-from ..core.devices import selected
-from ..core.stubs import constant, nothing
+from ...common.stubs import check_error, constant, nothing
+from ..core import devices
+from ..core.state import state
+from ..core.stubs import Stubs, device_stubs
+from ..core.triggers import first_request, request
 
-
-@dataclasses.dataclass(frozen=True)
-class DeviceProperties:
-    """The host, with the fields of a GPU's properties."""
-
-    total_memory: int
-    multi_processor_count: int
-    name: str = host.NAME
-    major: int = host.CAPABILITY[0]
-    minor: int = host.CAPABILITY[1]
-    is_integrated: int = 1
-    is_multi_gpu_board: int = 0
-    warp_size: int = 32
-    max_threads_per_block: int = 1024
-    max_threads_per_multi_processor: int = 2048
-    regs_per_multiprocessor: int = 65536
-    shared_memory_per_block: int = 48 << 10
-    shared_memory_per_block_optin: int = 48 << 10
-    shared_memory_per_multiprocessor: int = 48 << 10
-    L2_cache_size: int = 1 << 20
-    gcnArchName: str = "cpu"
-    pci_bus_id: int = 0
-    pci_device_id: int = 0
-    pci_domain_id: int = 0
-    uuid: object = uuid.UUID(int=0)
+_PROPERTIES = {
+    "is_integrated": 1,
+    "warp_size": 32,
+    "max_threads_per_block": 1024,
+    "max_threads_per_multi_processor": 2048,
+    "regs_per_multiprocessor": 65536,
+    **{f"shared_memory_per_{unit}": 48 << 10 for unit in ("block", "block_optin", "multiprocessor")},
+    "L2_cache_size": 1 << 20,
+    "gcnArchName": "cpu",
+    **dict.fromkeys(("pci_bus_id", "pci_device_id", "pci_domain_id"), 0),
+    "uuid": uuid.UUID(int=0),
+}
 
 
 def install(patches: Patches) -> None:
-    for module in stubs.device_modules():
+    for stubs in device_stubs(patches):
+        module = stubs.module
         for name in ("set_device", "set_device_index", "set_device_idx"):
-            patches.wrap(module, name, _setter(module, name), optional=True)
+            patches.wrap(module, name, _setter(stubs, name), optional=True)
         for name in ("device", "device_index"):
             if isinstance(getattr(module, name, None), type):
-                _patch_selector(patches, module, getattr(module, name))
-        stubs.requests(patches, module, init=nothing, synchronize=nothing, ipc_collect=nothing)
-        stubs.chores(patches, module, set_sync_debug_mode=nothing, get_sync_debug_mode=constant(0))
-        stubs.questions(
-            patches,
-            module,
+                _patch_selector(stubs, getattr(module, name))
+        stubs.requests(init=nothing, synchronize=nothing, ipc_collect=nothing)
+        stubs.silently(set_sync_debug_mode=nothing, get_sync_debug_mode=constant(0))
+        stubs.queries(
             **dict.fromkeys(("current_device", "current_device_index", "current_device_idx"), _current_device),
-            get_device_name=constant(DeviceProperties.name),
+            get_device_name=constant(host.NAME),
             get_device_properties=_properties,
             get_device_capability=constant(host.CAPABILITY) if module is torch.cuda else _supported_dtypes,
             can_device_access_peer=constant(True),
             utilization=_utilization,
             memory_usage=lambda device=None: round(100 * (1 - host.free_memory() / host.total_memory())),
         )
-        stubs.refusals(patches, module, "There is no GPU to measure.", "temperature", "power_draw", "clock_rate")
-        stubs.refusals(
-            patches,
-            module,
+        stubs.unsupported("There is no GPU to measure.", "temperature", "power_draw", "clock_rate")
+        stubs.unsupported(
             "It is meant for CUDA code; use torch's operators instead.",
             *("current_blas_handle", "current_solver_handle", "compile_shader", "load_metallib", "_compile_kernel"),
         )
-    stubs.requests(patches, torch.cuda, cudart=_Runtime)
-    stubs.chores(
-        patches, torch.cuda, check_error=_check_error, _exchange_device=_exchange, _maybe_exchange_device=_exchange
+    Stubs(patches, torch.cuda).requests(cudart=_Runtime)
+    Stubs(patches, torch.cuda).silently(
+        check_error=check_error, _exchange_device=_exchange, _maybe_exchange_device=_exchange
     )
     patches.on_import(
         "torch.cuda.nccl",
-        lambda module: stubs.refusals(
-            patches,
-            module,
+        lambda module: Stubs(patches, module).unsupported(
             "It calls NCCL directly; use torch.distributed or torch.cuda.comm instead.",
             *("all_reduce", "reduce", "broadcast", "all_gather", "reduce_scatter", "init_rank", "unique_id"),
         ),
     )
-    first_request.on_first_use(lambda: _serve_plan_cache(patches))
-    first_request.on_first_use(lambda: _serve_module_of_device(patches))
+    first_request.add(patches, _serve_plan_cache)
+    first_request.add(patches, _serve_module_of_device)
     hint = "It compiles CUDA source; write the function with torch's operators instead."
     patches.on_import(
         "torch.cuda.jiterator",
-        lambda module: stubs.refusals(patches, module, hint, "_create_jit_fn", "_create_multi_output_jit_fn"),
+        lambda module: Stubs(patches, module).unsupported(hint, "_create_jit_fn", "_create_multi_output_jit_fn"),
     )
 
 
@@ -98,7 +81,7 @@ def _serve_plan_cache(patches: Patches) -> None:
     plans = getattr(torch.backends.cuda, "cuFFTPlanCacheManager", None)
     if plans is not None:
         empty = types.SimpleNamespace(size=0, max_size=0, clear=nothing)
-        patches.wrap(plans, "__getitem__", lambda *_: empty)
+        patches.redirect(plans, "__getitem__", lambda *_: empty)
 
 
 def _serve_module_of_device(patches: Patches) -> None:
@@ -126,7 +109,7 @@ class _Runtime(types.SimpleNamespace):
         super().__init__(**dict.fromkeys(succeeding, constant(0)), cudaError=types.SimpleNamespace(success=0))
 
     def cudaMemGetInfo(self, device: int = 0) -> tuple[int, int]:
-        return host.free_memory(), host.total_memory()
+        return host.free_and_total_memory()
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("cuda"):
@@ -134,28 +117,23 @@ class _Runtime(types.SimpleNamespace):
         raise errors.unsupported(f"torch.cuda.cudart().{name}", "Use the matching function of torch.cuda instead.")
 
 
-def _check_error(res: int) -> None:
-    if res != 0:
-        raise RuntimeError(f"CUDA error {res}")
-
-
 def _exchange(index: int) -> int:
     """Selects a GPU and returns the one before it. A negative index selects none."""
     if index < 0:
         return -1
-    previous, selected.index = selected.index, index
+    previous, state.thread.gpu_index = state.thread.gpu_index, index
     return previous
 
 
 def _current_device() -> int:
     # The answer is about to be used as a device.
     if not frames.called_by_framework():
-        first_request.begin()
-    return selected.index
+        first_request.fire()
+    return state.thread.gpu_index
 
 
-def _properties(device: Any = None) -> DeviceProperties:
-    return DeviceProperties(host.total_memory(), torch.get_num_threads())
+def _properties(device: Any = None) -> host.Properties:
+    return host.Properties(multi_processor_count=torch.get_num_threads(), **_PROPERTIES)
 
 
 def _supported_dtypes(device: Any = None) -> dict[str, Any]:
@@ -169,17 +147,17 @@ def _utilization(device: Any = None) -> int:
     return min(100, round(100 * os.getloadavg()[0] / (os.cpu_count() or 1)))
 
 
-def _selects(api: str, module: Any, index: int) -> bool:
+def _selects(stubs: Stubs, name: str, index: int) -> bool:
     """Reports the choice of a GPU. A negative index chooses none, and works without one."""
     if index < 0 or frames.called_by_framework():
-        return policy.redirecting
-    return first_request.request("device", api, f"{stubs.device_type(module)}:{index}")
+        return policy.on_cpu()
+    return request("device", f"{stubs.module.__name__}.{name}", f"{stubs.device}:{index}")
 
 
-def _setter(module: Any, name: str) -> Any:
+def _setter(stubs: Stubs, name: str) -> Any:
     def set_device(wrapped: Any, _: Any, args: Any, kwargs: Any) -> None:
         index = devices.index_of(args[0] if args else kwargs.get("device"))
-        if _selects(f"{module.__name__}.{name}", module, index):
+        if _selects(stubs, name, index):
             _exchange(index)
         else:
             wrapped(*args, **kwargs)
@@ -187,26 +165,21 @@ def _setter(module: Any, name: str) -> Any:
     return set_device
 
 
-def _patch_selector(patches: Patches, module: Any, selector: Any) -> None:
+def _patch_selector(stubs: Stubs, selector: Any) -> None:
     def init(wrapped: Any, self: Any, args: Any, kwargs: Any) -> None:
         device = args[0] if args else kwargs.get("device")
         index = -1 if device is None else devices.index_of(device)
-        if _selects(f"{module.__name__}.{selector.__name__}", module, index):
+        if _selects(stubs, selector.__name__, index):
             self.idx = self.prev_idx = index
         else:
             wrapped(*args, **kwargs)
 
-    def enter(wrapped: Any, self: Any, args: Any, kwargs: Any) -> Any:
-        if not policy.redirecting:
-            return wrapped(*args, **kwargs)
+    def enter(wrapped: Any, self: Any, args: Any, kwargs: Any) -> None:
         self.prev_idx = _exchange(self.idx)
-        return None
 
-    def leave(wrapped: Any, self: Any, args: Any, kwargs: Any) -> Any:
-        if not policy.redirecting:
-            return wrapped(*args, **kwargs)
+    def leave(wrapped: Any, self: Any, args: Any, kwargs: Any) -> None:
         _exchange(self.prev_idx)
-        return False
 
-    for name, wrapper in (("__init__", init), ("__enter__", enter), ("__exit__", leave)):
-        patches.wrap(selector, name, wrapper)
+    stubs.patches.wrap(selector, "__init__", init)
+    stubs.patches.redirect(selector, "__enter__", enter)
+    stubs.patches.redirect(selector, "__exit__", leave)

@@ -10,9 +10,11 @@ from torch.utils._pytree import tree_flatten, tree_map
 
 from ....accounting import errors
 from ....patching.patches import Patches
-from ..core import first_request, placement, stubs
-
-_capturing: list[_Recorder] = []
+from ...common.stubs import constant, nothing
+from ..core import placement
+from ..core.state import state
+from ..core.stubs import device_stubs
+from ..core.triggers import request
 
 
 class _Recorder(TorchDispatchMode):
@@ -48,16 +50,16 @@ class _Recorder(TorchDispatchMode):
 
 class CUDAGraph:
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        first_request.request("device", "torch.cuda.CUDAGraph", "cuda")
+        request("device", "torch.cuda.CUDAGraph", "cuda")
         self._recorder: _Recorder | None = None
 
     def capture_begin(self, *args: Any, **kwargs: Any) -> None:
         self._recorder = _Recorder()
         self._recorder.__enter__()
-        _capturing.append(self._recorder)
+        state.capturing.append(self._recorder)
 
     def capture_end(self) -> None:
-        recorder = _capturing.pop()
+        recorder = state.capturing.pop()
         recorder.__exit__(None, None, None)
         with torch.inference_mode():
             while recorder.overwritten:
@@ -85,7 +87,7 @@ class CUDAGraph:
     def __exit__(self, *error: object) -> None:
         self.capture_end()
 
-    instantiate = enable_debug_mode = register_generator_state = stubs.nothing
+    instantiate = enable_debug_mode = register_generator_state = nothing
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith(("raw_", "debug_", "get_graph_")):
@@ -105,20 +107,25 @@ class graph:
 
 
 def install(patches: Patches) -> None:
-    for module in stubs.device_modules():
-        for name in ("CUDAGraph", "XPUGraph", "Graph"):
-            stubs.replace_class(patches, module, CUDAGraph, name)
-        stubs.replace_class(patches, module, graph)
-        stubs.chores(patches, module, is_current_stream_capturing=lambda: bool(_capturing))
+    for stubs in device_stubs(patches):
+        stubs.silently(is_current_stream_capturing=lambda: bool(state.capturing))
         stubs.requests(
-            patches,
-            module,
-            graph_pool_handle=stubs.constant((0, 0)),
+            graph_pool_handle=constant((0, 0)),
             # Graphing changes a callable's speed, not its results.
             make_graphed_callables=lambda callables, *args, **kwargs: callables,
         )
-        stubs.refusals(patches, module, "No CUDA graph exists to export.", "export_dot", "export_graph_data")
-        stubs.refuse_class(patches, module, "GreenContext", "Limit the cores with torch.set_num_threads instead.")
+        stubs.unsupported("No CUDA graph exists to export.", "export_dot", "export_graph_data")
+
+
+def install_hidden(patches: Patches) -> None:
+    for stubs in device_stubs(patches):
+        stubs.replace_classes(CUDAGraph=CUDAGraph, XPUGraph=CUDAGraph, Graph=CUDAGraph, graph=graph)
+        stubs.refuse_class("GreenContext", "Limit the cores with torch.set_num_threads instead.")
+
+
+def install_visible(patches: Patches) -> None:
+    for stubs in device_stubs(patches):
+        stubs.report_classes("CUDAGraph", "XPUGraph", "Graph", "graph")
 
 
 def _tensors(value: Any) -> list[Any]:

@@ -12,9 +12,12 @@ import torch
 from ....accounting import text
 from ....patching.patches import Patches
 from ...common import host
-from ..core import first_request, placement, stubs
+from ...common.stubs import constant, nothing
+from ..core import placement
 from ..core.placement import Block
-from ..core.stubs import constant, nothing
+from ..core.state import state
+from ..core.stubs import Stubs, device_stubs
+from ..core.triggers import request
 
 _BYTES = ("allocated_bytes", "reserved_bytes", "active_bytes", "requested_bytes")
 _OTHERS = ("allocation", "segment", "active", "inactive_split", "inactive_split_bytes")
@@ -25,14 +28,12 @@ _RESETS = "reset_peak_memory_stats reset_max_memory_allocated reset_max_memory_c
 _NO_WORK = """empty_cache empty_host_cache reset_accumulated_memory_stats reset_accumulated_host_memory_stats
     reset_peak_host_memory_stats caching_allocator_enable"""
 
-_fraction = 1.0
-
 
 class MemPool:
     """A pool only decides where the GPU's allocator puts things."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        first_request.request("device", "torch.cuda.MemPool", "cuda")
+        request("device", "torch.cuda.MemPool", "cuda")
         self.id = (0, id(self))
 
     def use_count(self) -> int:
@@ -43,13 +44,11 @@ class MemPool:
 
 
 def install(patches: Patches) -> None:
-    for module in stubs.device_modules():
-        stubs.questions(
-            patches,
-            module,
+    for stubs in device_stubs(patches):
+        stubs.queries(
             **dict.fromkeys(_CURRENT.split(), _current),
             **dict.fromkeys(_PEAK.split(), _peak),
-            **dict.fromkeys(("mem_get_info", "get_memory_info"), _free_and_total),
+            **dict.fromkeys(("mem_get_info", "get_memory_info"), lambda device=None: host.free_and_total_memory()),
             **dict.fromkeys(("host_memory_stats", "host_memory_stats_as_nested_dict"), dict),
             recommended_max_memory=host.total_memory,
             device_memory_used=lambda device=None: host.total_memory() - host.free_memory(),
@@ -58,27 +57,32 @@ def install(patches: Patches) -> None:
             memory_summary=_summary,
             memory_snapshot=lambda *args, **kwargs: [],
             list_gpu_processes=lambda device=None: f"process {os.getpid()} uses {text.size(_current())} on the CPU",
-            get_per_process_memory_fraction=lambda device=None: _fraction,
+            get_per_process_memory_fraction=lambda device=None: state.memory_fraction,
             get_allocator_backend=constant("native"),
         )
-        stubs.chores(
-            patches,
-            module,
+        stubs.silently(
             **dict.fromkeys(_RESETS.split(), _reset_peak),
             **dict.fromkeys(_NO_WORK.split(), nothing),
             **dict.fromkeys(("use_mem_pool", "caching_allocator_disabled"), lambda *_, **__: contextlib.nullcontext()),
         )
-        stubs.requests(patches, module, set_per_process_memory_fraction=_set_fraction)
-        stubs.refusals(
-            patches,
-            module,
+        stubs.requests(set_per_process_memory_fraction=_set_fraction)
+        stubs.unsupported(
             "It works with raw pointers to the GPU; allocate with torch.empty instead.",
             *("caching_allocator_alloc", "caching_allocator_delete", "change_current_allocator"),
         )
-        stubs.replace_class(patches, module, MemPool)
-        stubs.refuse_class(patches, module, "CUDAPluggableAllocator", "Remove it: tensors are in host memory.")
-    stubs.chores(patches, torch.cuda.memory, _record_memory_history=nothing, _set_allocator_settings=nothing)
-    stubs.refusals(patches, torch.cuda.memory, "Use torch.profiler's profile_memory instead.", "_dump_snapshot")
+    Stubs(patches, torch.cuda.memory).silently(_record_memory_history=nothing, _set_allocator_settings=nothing)
+    Stubs(patches, torch.cuda.memory).unsupported("Use torch.profiler's profile_memory instead.", "_dump_snapshot")
+
+
+def install_hidden(patches: Patches) -> None:
+    for stubs in device_stubs(patches):
+        stubs.replace_classes(MemPool=MemPool)
+        stubs.refuse_class("CUDAPluggableAllocator", "Remove it: tensors are in host memory.")
+
+
+def install_visible(patches: Patches) -> None:
+    for stubs in device_stubs(patches):
+        stubs.report_classes("MemPool")
 
 
 def _current(device: Any = None) -> int:
@@ -95,15 +99,10 @@ def _reset_peak(device: Any = None) -> None:
     Block.peak = _current()
 
 
-def _free_and_total(device: Any = None) -> tuple[int, int]:
-    return host.free_memory(), host.total_memory()
-
-
 def _set_fraction(fraction: float, device: Any = None) -> None:
-    global _fraction
     if not 0 <= fraction <= 2:
         raise ValueError(f"Invalid fraction value: {fraction}")
-    _fraction = fraction
+    state.memory_fraction = fraction
 
 
 def _nested_stats(device: Any = None) -> dict[str, Any]:

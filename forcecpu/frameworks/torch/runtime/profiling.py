@@ -10,28 +10,24 @@ import torch
 
 from ....accounting import policy
 from ....patching.patches import Patches
-from ..core import stubs
-from ..core.stubs import nothing
+from ...common.stubs import nothing
+from ..core.stubs import Stubs
 
 _CPU = torch.profiler.ProfilerActivity.CPU
 
 
 def install(patches: Patches) -> None:
-    patches.wrap(torch.profiler, "supported_activities", _supported_activities)
+    # Tracing CUDA creates a context.
+    patches.redirect(torch.profiler, "supported_activities", lambda *_: {_CPU})
     patches.wrap(torch.profiler.profile, "__init__", _profile_init)
     patches.on_import("torch.cuda.nvtx", lambda module: _patch_nvtx(patches, module))
     patches.on_import(
         "torch.cuda.profiler",
-        lambda module: stubs.chores(
-            patches, module, init=nothing, start=nothing, stop=nothing, profile=contextlib.nullcontext
+        lambda module: Stubs(patches, module).silently(
+            init=nothing, start=nothing, stop=nothing, profile=contextlib.nullcontext
         ),
     )
-    patches.wrap(torch.autograd.profiler.emit_nvtx, "__enter__", _enter_disabled)
-
-
-def _supported_activities(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-    # Tracing CUDA creates a context.
-    return {_CPU} if policy.redirecting else wrapped(*args, **kwargs)
+    patches.redirect(torch.autograd.profiler.emit_nvtx, "__enter__", _enter_disabled)
 
 
 def _profile_init(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
@@ -45,8 +41,7 @@ def _profile_init(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _enter_disabled(wrapped: Any, self: Any, args: Any, kwargs: Any) -> Any:
-    if policy.redirecting:
-        self.enabled = False
+    self.enabled = False
     return wrapped(*args, **kwargs)
 
 
@@ -63,9 +58,7 @@ def _patch_nvtx(patches: Patches, module: Any) -> None:
         del open_ranges[-1:]
         return level
 
-    stubs.chores(
-        patches,
-        module,
+    Stubs(patches, module).silently(
         range_push=push,
         range_pop=pop,
         range_start=lambda msg: next(numbers),

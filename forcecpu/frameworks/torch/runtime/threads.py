@@ -8,8 +8,9 @@ from typing import Any
 import torch
 
 from ....patching.patches import Patches
-from ...common import cores
-from ..core import first_request
+from ...common import host
+from .. import compat
+from ..core.triggers import first_request
 
 
 def install(patches: Patches) -> None:
@@ -19,13 +20,13 @@ def install(patches: Patches) -> None:
         wrapped(*args, **kwargs)
         chosen_by_program[:] = [True]
 
-    def limit() -> None:
+    def limit(patches: Patches) -> None:
         if chosen_by_program or os.environ.get("OMP_NUM_THREADS") or os.environ.get("MKL_NUM_THREADS"):
             return
-        default, allowed = torch.get_num_threads(), cores.allowed_cores()
+        default, allowed = torch.get_num_threads(), host.allowed_cores()
         if allowed < default:
-            torch._C.set_num_threads(allowed)
-            patches.on_undo(lambda: chosen_by_program or torch._C.set_num_threads(default))
+            patches.on_undo(lambda: chosen_by_program or compat.C.set_num_threads(default))
+            compat.C.set_num_threads(allowed)
 
     patches.wrap(torch, "set_num_threads", note_choice)
-    first_request.on_first_use(limit)
+    first_request.add(patches, limit)

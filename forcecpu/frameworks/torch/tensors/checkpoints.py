@@ -8,37 +8,39 @@ import torch
 
 from ....accounting import policy
 from ....patching.patches import Patches
-from ..core import devices, first_request, placement
+from .. import compat
+from ..core import devices, placement
+from ..core.triggers import first_request, request
 
 _BEFORE_TORCHS_OWN = 5
 
 
 def install(patches: Patches) -> None:
-    registry = torch.serialization._package_registry
+    registry = compat.storage_restorers
     taken = {entry[0] for entry in registry}
     priority = next(number for number in range(_BEFORE_TORCHS_OWN, -1000, -1) if number not in taken)
     entry = (priority, lambda storage: None, _restore)
-    torch.serialization.register_package(*entry)
-    patches.on_undo(lambda: registry.remove(entry))
+    patches.append(registry, entry)
+    registry.sort()
 
     storage = torch.UntypedStorage
     patches.wrap(storage, "cuda", _uploader("cuda"))
     patches.wrap(storage, "mps", _uploader("mps"), optional=True)
     patches.wrap(storage, "to", _to, optional=True)
-    patches.set(storage, "__new__", staticmethod(_new))
+    patches.wrap(storage, "__new__", _new)
+    first_request.add(patches, _keep_placement)
 
-    def keep_placement() -> None:
-        patches.wrap(storage, "cpu", _cpu)
-        patches.wrap(storage, "clone", _clone)
-        patches.wrap(torch.serialization, "_get_restore_location", _restorer, optional=True)
 
-    first_request.on_first_use(keep_placement)
+def _keep_placement(patches: Patches) -> None:
+    patches.wrap(torch.UntypedStorage, "cpu", _cpu)
+    patches.wrap(torch.UntypedStorage, "clone", _clone)
+    patches.wrap(torch.serialization, "_get_restore_location", _restorer, optional=True)
 
 
 def _restore(storage: Any, location: Any) -> Any:
     """The storage has just been read from the file, so it can stand for the GPU's copy itself."""
     name = devices.gpu_name(location)
-    if name is None or not first_request.request("allocation", "torch.load", name, storage.nbytes()):
+    if name is None or not request("allocation", "torch.load", name, storage.nbytes()):
         return None
     placement.mark_storage(storage, devices.gpu_named(name))
     return storage
@@ -69,10 +71,10 @@ def _copy(storage: Any, where: devices.Placement) -> Any:
 
 
 def _upload(storage: Any, api: str, name: str) -> Any:
-    gpu, origin = devices.gpu_named(name), first_request.in_use and placement.of_storage(storage)
+    gpu, origin = devices.gpu_named(name), first_request.fired and placement.of_storage(storage)
     if origin and not devices.differ(origin, gpu):
         return storage
-    return _copy(storage, gpu) if first_request.request("allocation", api, name, storage.nbytes()) else None
+    return _copy(storage, gpu) if request("allocation", api, name, storage.nbytes()) else None
 
 
 def _uploader(device_type: str) -> Any:
@@ -89,9 +91,9 @@ def _to(wrapped: Any, storage: Any, args: Any, kwargs: Any) -> Any:
     device = kwargs.get("device")
     name = devices.gpu_name(device)
     # In audit mode torch.load comes here with a storage that `_restore` has counted.
-    if name is not None and policy.redirecting:
+    if name is not None and policy.on_cpu():
         return _upload(storage, "torch.UntypedStorage.to", name)
-    if first_request.in_use and devices.is_host(device) and placement.of_storage(storage):
+    if first_request.fired and devices.is_host(device) and placement.of_storage(storage):
         return _copy(storage, False)
     with policy.already_counted():
         return wrapped(*args, **kwargs)
@@ -102,7 +104,7 @@ def _cpu(wrapped: Any, storage: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _clone(wrapped: Any, storage: Any, args: Any, kwargs: Any) -> Any:
-    """`copy.deepcopy` of a model leaves the copy on the same placement."""
+    """`copy.deepcopy` of a model leaves the copy on the same device."""
     result = wrapped(*args, **kwargs)
     where = placement.of_storage(storage)
     if where is not None:
@@ -110,14 +112,13 @@ def _clone(wrapped: Any, storage: Any, args: Any, kwargs: Any) -> Any:
     return result
 
 
-def _new(cls: Any, *args: Any, **kwargs: Any) -> Any:
-    create = torch._C.StorageBase.__new__
+def _new(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     name = devices.gpu_name(kwargs.get("device"))
     if name is None:
-        return create(cls, *args, **kwargs)
-    nbytes = 0 if not args else args[0] if isinstance(args[0], int) else len(args[0])
-    if not first_request.request("allocation", "torch.UntypedStorage", name, nbytes):
-        return create(cls, *args, **kwargs)
-    result = create(cls, *args, **{**kwargs, "device": devices.CPU})
+        return wrapped(*args, **kwargs)
+    nbytes = 0 if len(args) < 2 else args[1] if isinstance(args[1], int) else len(args[1])
+    if not request("allocation", "torch.UntypedStorage", name, nbytes):
+        return wrapped(*args, **kwargs)
+    result = wrapped(*args, **{**kwargs, "device": devices.CPU})
     placement.mark_storage(result, devices.gpu_named(name))
     return result

@@ -1,4 +1,4 @@
-"""`torch.device` itself: a stand-in keeps its placement when it is copied, spelled out, compared or taken apart."""
+"""`torch.device` itself: a stand-in keeps its placement when it is copied, printed, compared or taken apart."""
 
 from __future__ import annotations
 
@@ -6,28 +6,28 @@ from collections.abc import Callable
 from sys import _getframe
 from typing import Any
 
-from ....accounting import policy
 from ....introspection import frames
 from ....patching import c_types
 from ....patching.patches import Patches
 from ....queries import answers
-from ..core import devices, first_request
+from ..core import devices
 from ..core.devices import CPU, Device, Placement, placement_of
+from ..core.triggers import first_request
 from . import source_scan
 from .device_properties import asked_by_program
 
 Getter = Callable[[Any], Any]
 
 
-def install(patches: Patches) -> None:
-    def install_for_stand_ins() -> None:
-        c_types.patch_getter(patches, Device, "index", _index)
-        c_types.patch_getter(patches, Device, "type", _type)
-        c_types.patch_methods(patches, Device, __eq__=_equal, __ne__=_unequal, __str__=_text, __deepcopy__=_itself)
+def install_hidden(patches: Patches) -> None:
+    source_scan.devices_named.add(patches, lambda late: c_types.patch_call(late, Device, _construct))
+    first_request.add(patches, _install_for_stand_ins)
 
-    if policy.redirecting:
-        source_scan.when_devices_may_be_named(lambda: c_types.patch_call(patches, Device, _construct))
-        first_request.on_first_use(install_for_stand_ins)
+
+def _install_for_stand_ins(patches: Patches) -> None:
+    c_types.patch_getter(patches, Device, "index", _index)
+    c_types.patch_getter(patches, Device, "type", _type)
+    c_types.patch_methods(patches, Device, __eq__=_equal, __ne__=_unequal, __str__=_text, __deepcopy__=_itself)
 
 
 def _construct(construct: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

@@ -6,25 +6,28 @@ from collections.abc import Callable
 from sys import _getframe
 from typing import Any
 
-from ....accounting import policy
 from ....introspection import frames
 from ....patching.patches import Patches
 from ....queries import answers
-from ..core import devices, first_request, overrides, placement
+from ..core import devices, overrides, placement
 from ..core.devices import CPU
+from ..core.triggers import first_request
 
 Getter = Callable[[Any], Any]
 
 
 def install(patches: Patches) -> None:
-    def install_for_gpu_tensors() -> None:
-        overrides.patch_property(patches, "device", _device)
-        overrides.patch_property(patches, "is_cpu", _is_cpu)
-        overrides.patch_method(patches, "get_device", _get_device)
+    first_request.add(patches, _install_for_gpu_tensors)
 
-    if policy.redirecting:
-        overrides.patch_property(patches, "is_cuda", _is_cuda)
-    first_request.on_first_use(install_for_gpu_tensors)
+
+def install_hidden(patches: Patches) -> None:
+    overrides.patch_property(patches, "is_cuda", _is_cuda)
+
+
+def _install_for_gpu_tensors(patches: Patches) -> None:
+    overrides.patch_property(patches, "device", _device)
+    overrides.patch_property(patches, "is_cpu", _is_cpu)
+    overrides.patch_method(patches, "get_device", _get_device)
 
 
 def asked_by_program() -> bool:
@@ -37,7 +40,7 @@ def _is_cuda(read: Getter) -> Getter:
         real = read(tensor)
         if real is not False or not asked_by_program():
             return real
-        would_be = first_request.in_use and placement.of(tensor) is not False
+        would_be = first_request.fired and placement.of(tensor) is not False
         return answers.is_on_gpu("torch", "torch.Tensor.is_cuda", "cuda", would_be, _getframe(1))
 
     return is_cuda
@@ -66,7 +69,7 @@ def _device(read: Getter) -> Getter:
 def _get_device(original: Getter) -> Getter:
     def get_device(tensor: Any) -> Any:
         index = original(tensor)
-        if index == -1 and first_request.in_use and asked_by_program() and (where := placement.of(tensor)) is not False:
+        if index == -1 and first_request.fired and asked_by_program() and (where := placement.of(tensor)) is not False:
             return devices.index_for(where)
         return index
 

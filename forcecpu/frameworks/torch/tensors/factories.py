@@ -9,11 +9,14 @@ import torch
 
 from ....accounting import policy
 from ....patching.patches import Patches
-from ..core import devices, first_request, placement
+from .. import compat
+from ..core import devices, placement
 from ..core.devices import CPU, gpu_name
+from ..core.state import state
+from ..core.triggers import first_request
 from . import defaults, pinned, random, source_scan, transfers
 
-# These build on the host and then move, which the kernels in `backstop` cannot catch on a CPU build.
+# These build on the host and then move, which the kernels in `factory_kernels` cannot catch on a CPU build.
 _FROM_DATA = """tensor as_tensor asarray sparse_coo_tensor sparse_compressed_tensor sparse_csr_tensor
     sparse_csc_tensor sparse_bsr_tensor sparse_bsc_tensor nested.nested_tensor nested.as_nested_tensor
     Tensor.new_tensor""".split()
@@ -27,24 +30,18 @@ _SHARING = ("torch.as_tensor", "torch.asarray")
 
 
 def install(patches: Patches) -> None:
-    def wrap_all() -> None:
-        _wrap(patches, _FROM_NOTHING + _FROM_TEMPLATE)
-
     _wrap(patches, _FROM_DATA)
-    if policy.redirecting:
-        # A wrapper costs a fifth of `torch.zeros(2)`, so programs that cannot need one are spared.
-        source_scan.when_devices_may_be_named(wrap_all)
-    else:
-        wrap_all()
+    # A wrapper costs a fifth of `torch.zeros(2)`, so programs that cannot need one are spared.
+    source_scan.devices_named.add(patches, lambda late: _wrap(late, _FROM_NOTHING + _FROM_TEMPLATE))
 
 
 def allocate(api: str, name: str, make: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
     """Runs a factory that was asked for the GPU `name`."""
-    if not policy.redirecting:
+    if not policy.on_cpu():
         policy.request("allocation", "torch", api, name, _size_unallocated(make, args, kwargs))
         with policy.already_counted():
             return make(*args, **kwargs)
-    first_request.begin()
+    first_request.fire()
     try:
         with policy.already_counted():
             result = make(*args, **{**kwargs, "device": CPU})
@@ -52,7 +49,7 @@ def allocate(api: str, name: str, make: Callable[..., Any], args: Any, kwargs: d
         # It may be too large for the host as well, and is still an attempt.
         if nbytes := _size_unallocated(make, args, kwargs):
             policy.request("allocation", "torch", api, name, nbytes)
-        if nbytes and (isinstance(error, MemoryError) or "DefaultCPUAllocator" in str(error)):
+        if nbytes and (isinstance(error, MemoryError) or compat.OUT_OF_HOST_MEMORY in str(error)):
             # Programs catch this, or look for its words, to try a smaller size.
             raise torch.cuda.OutOfMemoryError(f"CUDA out of memory, with the host's in its place: {error}") from None
         raise
@@ -74,7 +71,7 @@ def _factory(api: str, from_nothing: bool) -> Any:
     draws = api.rpartition(".")[2] in random.FACTORIES
 
     def factory(wrapped: Any, instance: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        if not kwargs and not first_request.in_use and defaults.never_set and len(args) < 3:
+        if not kwargs and not first_request.fired and not state.default_was_gpu and len(args) < 3:
             return wrapped(*args)
         if api == "torch.as_tensor" and len(args) == 3:
             args, kwargs = args[:2], {**kwargs, "device": args[2]}
@@ -93,13 +90,13 @@ def _factory(api: str, from_nothing: bool) -> Any:
                 if shares
                 else allocate(api, name, wrapped, args, kwargs)
             )
-        if not first_request.in_use:
+        if not first_request.fired:
             return wrapped(*args, **kwargs)
         if device is None:
             where = placement.of(source) if follows else False
         else:
             where = devices.placement_of(device)
-        if draws and where is False and random.host_generator is not None:
+        if draws and where is False and state.host_generator is not None:
             result = random.draw_on_host(wrapped, args, kwargs)
         else:
             result = wrapped(*args, **kwargs)
@@ -116,11 +113,11 @@ def _factory(api: str, from_nothing: bool) -> Any:
 def _share_or_copy(api: str, name: str, make: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
     """`as_tensor` and `asarray` share memory with a source that is already on the GPU, and copy any other."""
     source = args[0] if args else kwargs.get("data", kwargs.get("obj"))
-    if not policy.redirecting:
+    if not policy.on_cpu():
         if isinstance(source, torch.Tensor) and gpu_name(source.device):
             return make(*args, **kwargs)
         return allocate(api, name, make, args, kwargs)
-    origin = isinstance(source, torch.Tensor) and first_request.in_use and placement.of(source)
+    origin = isinstance(source, torch.Tensor) and first_request.fired and placement.of(source)
     if origin and not devices.differ(origin, devices.gpu_named(name)):
         return transfers.place(make(*args, **{**kwargs, "device": CPU}), origin)
 
@@ -134,12 +131,14 @@ def _share_or_copy(api: str, name: str, make: Callable[..., Any], args: Any, kwa
 def _is_alias(result: Any, source: Any) -> bool:
     if not isinstance(result, torch.Tensor):
         return False
-    if result is source or not (placement.CAN_TELL_OWN or isinstance(source, (torch.Tensor, list, tuple, int, float))):
+    if result is source or not (
+        compat.CAN_TELL_OWN_MEMORY or isinstance(source, (torch.Tensor, list, tuple, int, float))
+    ):
         return True
     storage = placement.storage_of(result)
     other = placement.storage_of(source) if isinstance(source, torch.Tensor) else None
     return storage is not None and (
-        not placement.is_own(storage) or (other is not None and other._cdata == storage._cdata)
+        not compat.is_own_memory(storage) or (other is not None and other._cdata == storage._cdata)
     )
 
 

@@ -10,7 +10,9 @@ import torch
 from ....accounting import policy
 from ....patching.patches import Patches
 from ....queries import answers
-from ..core import devices, first_request, overrides, placement
+from .. import compat
+from ..core import devices, overrides, placement
+from ..core.triggers import first_request
 from . import modules, transfers
 
 
@@ -24,10 +26,10 @@ class CudaTensorType(type):
         api = f"{cls.__module__}.{cls.__name__}"
         name = devices.gpu_name(kwargs.get("device")) or "cuda"
         rest = {key: value for key, value in kwargs.items() if key != "device"}
-        if not policy.redirecting:
+        if not policy.on_cpu():
             policy.request("allocation", "torch", api, name, _size_on_host(cls.host, args, rest))
             return cls.original(*args, **kwargs)
-        first_request.begin()
+        first_request.fire()
         result = cls.host(*args, **rest)
         if placement.of(result):
             return result
@@ -37,7 +39,7 @@ class CudaTensorType(type):
         return (transfers.place if is_fresh else transfers.copy_to)(result, devices.gpu_named(name))
 
     def __instancecheck__(cls, instance: Any) -> bool:
-        if first_request.in_use and isinstance(instance, cls.host):
+        if first_request.fired and isinstance(instance, cls.host):
             return placement.of(instance) is not False
         return isinstance(instance, cls.original)
 
@@ -56,7 +58,7 @@ CudaTensorType.__module__, CudaTensorType.__qualname__ = "torch", "tensortype"
 
 
 def install(patches: Patches) -> None:
-    for original in list(torch._tensor_classes):
+    for original in list(compat.tensor_types):
         host = host_type(original)
         if host is not None:
             namespace = {"original": original, "host": host, "__module__": original.__module__}
@@ -96,20 +98,20 @@ def _wrap_type(original: Callable[..., Any]) -> Callable[..., Any]:
     def type(self: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
         if dtype is None:
             name = original(self, dtype, *args, **kwargs)
-            if not first_request.in_use or not isinstance(name, str) or placement.of(self) is False:
+            if not first_request.fired or not isinstance(name, str) or placement.of(self) is False:
                 return name
             return answers.pretend_if_required(
                 "torch", "torch.Tensor.type", "cuda", name, name.replace(".", ".cuda.", 1)
             )
         if isinstance(dtype, torch.dtype):
             result = original(self, dtype, *args, **kwargs)
-            return transfers.finish_move(self, result, dtype) if first_request.in_use else result
+            return transfers.finish_move(self, result, dtype) if first_request.fired else result
         host = host_type(dtype)
         if host is None:
             result = original(self, dtype, *args, **kwargs)
             # A name may be another tensor's `type()` fed back, which says nothing of its placement.
             target = devices.UNKNOWN if isinstance(dtype, str) and not placement.of(self) else devices.CPU
-            return transfers.finish_move(self, result, target) if first_request.in_use else result
+            return transfers.finish_move(self, result, target) if first_request.fired else result
         # A type names no GPU, so a tensor that is on one stays there.
         origin = placement.of(self)
         gpu = f"cuda:{origin.index}" if isinstance(origin, devices.VirtualGpu) else "cuda"

@@ -10,9 +10,10 @@ import torch
 
 from ....accounting import policy
 from ....patching.patches import Patches
-from .. import precision
-from ..core import devices, first_request, placement
+from .. import compat
+from ..core import devices, placement
 from ..core.devices import gpu_name
+from ..core.triggers import first_request, notice, request
 
 Module = torch.nn.Module
 
@@ -22,8 +23,8 @@ def install(patches: Patches) -> None:
         patches.wrap(Module, device_type, _uploader(device_type), optional=True)
     patches.wrap(Module, "to", _to)
     patches.wrap(Module, "to_empty", _to_empty)
-    patches.wrap(torch._C._nn, "_parse_to", _parse_to)
-    first_request.on_first_use(lambda: patches.wrap(Module, "_apply", _keeping_placement))
+    patches.redirect(compat.compiled_nn, "_parse_to", _parse_to)
+    first_request.add(patches, lambda late: late.redirect(Module, "_apply", _keeping_placement))
 
 
 def tensors_of(module: Any) -> list[Any]:
@@ -41,10 +42,10 @@ def move(module: Any, api: str, name: str, dtype: Any, run: Callable[[], Any]) -
         nbytes = sum(
             placement.size_of(tensor, dtype if tensor.dtype.is_floating_point else None) or 0 for tensor in arriving
         )
-        if first_request.request("allocation", api, name, nbytes):
+        if request("allocation", api, name, nbytes):
             for tensor in arriving:
                 _adopt(tensor, gpu)
-                precision.notice(dtype if dtype is not None and tensor.dtype.is_floating_point else tensor.dtype)
+                notice(dtype if dtype is not None and tensor.dtype.is_floating_point else tensor.dtype)
     # The old weights must be free to go as each is replaced.
     del tensors, arriving
     with policy.already_counted():
@@ -52,9 +53,9 @@ def move(module: Any, api: str, name: str, dtype: Any, run: Callable[[], Any]) -
 
 
 def _is_on(gpu: devices.VirtualGpu, tensor: Any) -> bool:
-    if not policy.redirecting:
+    if not policy.on_cpu():
         return gpu_name(tensor.device) is not None
-    where = first_request.in_use and placement.of(tensor)
+    where = first_request.fired and placement.of(tensor)
     return bool(where) and not devices.differ(where, gpu)
 
 
@@ -87,7 +88,7 @@ def _to_empty(wrapped: Any, module: Any, args: Any, kwargs: Any) -> Any:
     name = gpu_name(kwargs.get("device"))
     if name is not None:
         nbytes = sum(placement.size_of(tensor) or 0 for tensor in tensors_of(module))
-        if first_request.request("allocation", "torch.nn.Module.to_empty", name, nbytes):
+        if request("allocation", "torch.nn.Module.to_empty", name, nbytes):
             kwargs = {**kwargs, "device": devices.device_for[devices.gpu_named(name)]}
         with policy.already_counted():
             return wrapped(*args, **kwargs)
@@ -97,9 +98,7 @@ def _to_empty(wrapped: Any, module: Any, args: Any, kwargs: Any) -> Any:
 def _parse_to(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     """The parser behind every `to()` written in Python. It must take integers, and keep a device's identity."""
     target = args[0] if args else kwargs.get("device")
-    if not policy.redirecting:
-        return wrapped(*args, **kwargs)
-    if first_request.in_use and isinstance(target, torch.Tensor):
+    if first_request.fired and isinstance(target, torch.Tensor):
         device = target.device
     elif (where := devices.placement_of(target)) is not False:
         device = devices.device_for[where]

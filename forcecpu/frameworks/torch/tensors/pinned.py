@@ -9,7 +9,8 @@ import torch
 
 from ....accounting import policy
 from ....patching.patches import Patches
-from ..core import first_request, overrides, placement
+from ..core import overrides, placement
+from ..core.triggers import request
 from . import transfers
 
 DEVICE = "pinned"
@@ -26,7 +27,7 @@ def install(patches: Patches) -> None:
 def allocate(api: str, make: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
     """Runs a factory that was given `pin_memory=True`."""
     result = make(*args, **{**kwargs, "pin_memory": False})
-    if not first_request.request("allocation", api, DEVICE, placement.size_of(result)):
+    if not request("allocation", api, DEVICE, placement.size_of(result)):
         with policy.already_counted():
             return result.pin_memory()
     return _pin(placement.mark(result, False))
@@ -45,9 +46,9 @@ def _is_pinned(tensor: Any) -> bool:
 
 def _wrap_pin_memory(original: Callable[..., Any]) -> Callable[..., Any]:
     def pin_memory(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if policy.redirecting and _is_pinned(self):
+        if _is_pinned(self):
             return self
-        if first_request.request("allocation", "torch.Tensor.pin_memory", DEVICE, placement.size_of(self)):
+        if request("allocation", "torch.Tensor.pin_memory", DEVICE, placement.size_of(self)):
             return _pin(transfers.copy_to(self, False))
         return original(self, *args, **kwargs)
 
@@ -56,7 +57,7 @@ def _wrap_pin_memory(original: Callable[..., Any]) -> Callable[..., Any]:
 
 def _wrap_is_pinned(original: Callable[..., Any]) -> Callable[..., Any]:
     def is_pinned(self: Any, *args: Any, **kwargs: Any) -> Any:
-        return _is_pinned(self) if policy.redirecting else original(self, *args, **kwargs)
+        return _is_pinned(self) if policy.on_cpu() else original(self, *args, **kwargs)
 
     return is_pinned
 

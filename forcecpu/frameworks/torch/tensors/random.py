@@ -13,87 +13,81 @@ from typing import Any
 
 import torch
 
-from ....accounting import policy
 from ....introspection import frames
 from ....patching import c_types
 from ....patching.patches import Patches
-from ..core import devices, first_request, placement, stubs
+from ....patching.trigger import Trigger
+from ..core import devices, placement
+from ..core.state import state
+from ..core.stubs import device_stubs
+from ..core.triggers import first_request, request
 
 FACTORIES = ("rand", "randn", "randint", "randperm", "normal", "rand_like", "randn_like", "randint_like")
 _METHODS = "normal_ uniform_ random_ bernoulli_ exponential_ geometric_ cauchy_ log_normal_ bernoulli multinomial"
 _FUNCTIONS = "bernoulli multinomial poisson"
-_GPU_STATE = "_forcecpu_card_state"
+# This attribute of a saved state goes into checkpoints. The second name is the one that 0.1.0 wrote.
+_GPU_STATE, _FORMER_GPU_STATE = "_gpu_rng_state", "_forcecpu_card_state"
 
-host_generator: Any = None
-# A seed given before anything is on the GPU. A program that never goes there must not feel it.
-_pending_seed: int | None = None
-_patch_host_draws: list[Callable[[], object]] = []
-
+_streams_part = Trigger()
 _default = torch.default_generator
 
 
 def install(patches: Patches) -> None:
     c_types.patch_call(patches, torch.Generator, _generator)
-    for module in stubs.device_modules():
+    for stubs in device_stubs(patches):
         for name in ("manual_seed", "manual_seed_all", "seed", "seed_all"):
-            patches.wrap(module, name, _seed, optional=True)
+            patches.redirect(stubs.module, name, _seed, optional=True)
         stubs.requests(
-            patches,
-            module,
             get_rng_state=lambda device=None: _default.get_state(),
             set_rng_state=_set_gpu_state,
             initial_seed=_default.initial_seed,
         )
         # Portable programs save and restore "all" states, which without a GPU is an empty list.
-        stubs.chores(patches, module, get_rng_state_all=_get_gpu_states, set_rng_state_all=_set_gpu_states)
+        stubs.silently(get_rng_state_all=_get_gpu_states, set_rng_state_all=_set_gpu_states)
+    first_request.add(patches, _begin)
+    _streams_part.add(patches, _install_host_draws)
 
-    def begin() -> None:
-        patches.set(torch.cuda, "default_generators", (_default,) * 8)
-        if _pending_seed is not None:
-            _on_gpu_alone(_default.manual_seed, _pending_seed)
 
-    first_request.on_first_use(begin)
-    _patch_host_draws[:] = [lambda: patches.step("the host's random stream", _install_host_draws, patches)]
-    patches.on_undo(_rejoin)
+def _begin(patches: Patches) -> None:
+    patches.set(torch.cuda, "default_generators", (_default,) * 8)
+    if state.pending_seed is not None:
+        _on_gpu_alone(_default.manual_seed, state.pending_seed)
 
 
 def draw_on_host(draw: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
     if kwargs.get("generator") is not None:
         return draw(*args, **kwargs)
     if not draw.__name__.endswith("_like"):
-        return draw(*args, **{**kwargs, "generator": host_generator})
+        return draw(*args, **{**kwargs, "generator": state.host_generator})
     # In most versions these take no generator.
     gpu_state = _default.get_state()
-    _default.set_state(host_generator.get_state())
+    _default.set_state(state.host_generator.get_state())
     try:
         return draw(*args, **kwargs)
     finally:
-        host_generator.set_state(_default.get_state())
+        state.host_generator.set_state(_default.get_state())
         _default.set_state(gpu_state)
 
 
 def _generator(construct: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     name = devices.gpu_name(args[0] if args else kwargs.get("device"))
-    if name is not None and first_request.request("device", "torch.Generator", name):
+    if name is not None and request("device", "torch.Generator", name):
         return construct()
     return construct(*args, **kwargs)
 
 
 def _seed(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-    global _pending_seed
-    if not policy.redirecting:
-        return wrapped(*args, **kwargs)
     if frames.called_by_framework():
-        # This is torch.manual_seed, which seeds both placements.
-        _rejoin()
+        # This is torch.manual_seed, which seeds the host and the GPU.
+        state.host_generator = state.pending_seed = None
         return None
     given = (*args, *kwargs.values())
     seed = int(given[0]) if given else torch.Generator().seed()
-    if first_request.in_use:
+    if first_request.fired:
         _on_gpu_alone(_default.manual_seed, seed)
     else:
         # Repeating the host's seed, as most programs do, asks for nothing new.
-        _pending_seed = None if _is_freshly_seeded(seed) else seed
+        state.pending_seed = None if _is_freshly_seeded(seed) else seed
     return None
 
 
@@ -102,13 +96,13 @@ def _is_freshly_seeded(seed: int) -> bool:
 
 
 def _get_gpu_states() -> list[Any]:
-    return [_default.get_state()] if first_request.in_use else []
+    return [_default.get_state()] if first_request.fired else []
 
 
 def _set_gpu_states(new_states: Any) -> None:
-    for state in list(new_states)[:1]:
-        first_request.request("device", "torch.cuda.set_rng_state_all", "cuda")
-        _set_gpu_state(state)
+    for saved in list(new_states)[:1]:
+        request("device", "torch.cuda.set_rng_state_all", "cuda")
+        _set_gpu_state(saved)
 
 
 def _set_gpu_state(new_state: Any, device: Any = None) -> None:
@@ -121,18 +115,12 @@ def _set_gpu_state(new_state: Any, device: Any = None) -> None:
 
 
 def _on_gpu_alone(change: Callable[[Any], object], argument: Any) -> None:
-    global host_generator
-    host = host_generator or torch.Generator().set_state(_default.get_state())
+    host = state.host_generator or torch.Generator().set_state(_default.get_state())
     change(argument)
     # Two streams in the same state would repeat each other's numbers.
-    host_generator = None if torch.equal(host.get_state(), _default.get_state()) else host
-    if host_generator is not None and _patch_host_draws:
-        _patch_host_draws.pop()()
-
-
-def _rejoin() -> None:
-    global _pending_seed, host_generator
-    host_generator = _pending_seed = None
+    state.host_generator = None if torch.equal(host.get_state(), _default.get_state()) else host
+    if state.host_generator is not None:
+        _streams_part.fire()
 
 
 def _install_host_draws(patches: Patches) -> None:
@@ -141,31 +129,31 @@ def _install_host_draws(patches: Patches) -> None:
             patches.wrap(owner, name, _draw)
     patches.wrap(torch, "get_rng_state", _get_host_state)
     patches.wrap(torch, "set_rng_state", _set_host_state)
-    patches.wrap(torch, "initial_seed", lambda *_: (host_generator or _default).initial_seed())
+    patches.wrap(torch, "initial_seed", lambda *_: (state.host_generator or _default).initial_seed())
 
 
 def _draw(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     tensor = instance if instance is not None else args[0] if args else kwargs.get("input")
-    if host_generator is not None and placement.of(tensor) is False:
+    if state.host_generator is not None and placement.of(tensor) is False:
         return draw_on_host(wrapped, args, kwargs)
     return wrapped(*args, **kwargs)
 
 
 def _get_host_state(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-    state = wrapped(*args, **kwargs)
-    if host_generator is None:
-        return state
+    saved = wrapped(*args, **kwargs)
+    if state.host_generator is None:
+        return saved
     # Activation checkpointing saves only this state for CPU tensors, and must still replay their dropout.
-    host_state = host_generator.get_state()
-    setattr(host_state, _GPU_STATE, state)
+    host_state = state.host_generator.get_state()
+    setattr(host_state, _GPU_STATE, saved)
     return host_state
 
 
 def _set_host_state(wrapped: Any, _: Any, args: Any, kwargs: Any) -> None:
-    global host_generator
-    state = args[0] if args else kwargs.get("new_state")
-    gpu_state = getattr(state, _GPU_STATE, None if host_generator is None else _default.get_state())
-    wrapped(state)
-    host_generator = None
+    saved = args[0] if args else kwargs.get("new_state")
+    current = None if state.host_generator is None else _default.get_state()
+    gpu_state = getattr(saved, _GPU_STATE, getattr(saved, _FORMER_GPU_STATE, current))
+    wrapped(saved)
+    state.host_generator = None
     if gpu_state is not None:
         _on_gpu_alone(_default.set_state, gpu_state)

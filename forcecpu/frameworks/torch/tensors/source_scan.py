@@ -5,63 +5,41 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from types import FrameType
 
-from ....accounting import policy
 from ....introspection import frames
 from ....patching import imports
 from ....patching.patches import Patches
-from ..core import first_request
+from ....patching.trigger import Trigger
+from ..core.triggers import first_request
 
 _SIGN = re.compile(rb"device|pin_memory")
 _IMPORTS_TORCH = re.compile(rb"^(import|from) torch\b", re.MULTILINE)
 # These run code that never passes through an import that we can see.
 _HOSTS = ("IPython", "_pytest", "_pyrepl")
 
-_patches: Patches | None = None
-_seen = False
-_waiting: list[Callable[[], object]] = []
+devices_named = Trigger()
+"""Fires at the first request, or before the first module runs that shows a sign of one."""
 
 
-def install(patches: Patches) -> None:
-    global _patches, _seen
-    _patches, _seen = patches, False
-    patches.on_undo(_waiting.clear)
-    if policy.redirecting:
-        first_request.on_first_use(_see)
-        _watch(patches, _see)
+def install_visible(patches: Patches) -> None:
+    devices_named.fire()
 
 
-def when_devices_may_be_named(callback: Callable[[], object]) -> None:
-    """Calls `callback` once: at the first request, or before the first module runs that shows a sign of one."""
-    _waiting.append(callback)
-    if _seen:
-        _see()
-
-
-def _see() -> None:
-    global _seen
-    _seen = True
-    while _waiting and _patches is not None:
-        callback = _waiting.pop(0)
-        _patches.step(callback.__qualname__, callback)
-
-
-def _watch(patches: Patches, callback: Callable[[], object]) -> None:
+def install_hidden(patches: Patches) -> None:
     """Code that cannot be read counts as a sign."""
     if any(host in sys.modules for host in _HOSTS) or any(map(_shows_sign, _loaded_files())):
-        callback()
+        devices_named.fire()
         return
 
-    def look(spec: ModuleSpec) -> None:
-        if spec.has_location and not frames.is_ours_or_framework(spec.name) and _shows_sign(str(spec.origin)):
-            cancel()
-            callback()
+    def look(name: str, path: object, spec: ModuleSpec | None) -> ModuleSpec | None:
+        if spec and spec.has_location and not frames.is_ours_or_framework(name) and _shows_sign(str(spec.origin)):
+            devices_named.fire()
+        return spec
 
-    cancel = imports.before_any_import(look)
-    patches.on_undo(cancel)
+    first_request.add(patches, lambda _: devices_named.fire())
+    patches.on_undo(imports.adapt_specs(lambda name: not devices_named.fired, look))
 
 
 def _loaded_files() -> set[str]:

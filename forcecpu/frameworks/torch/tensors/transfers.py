@@ -1,4 +1,4 @@
-"""`Tensor.to`, `.cuda`, `.cpu` and their kin. A move between placements copies; a move within one does not."""
+"""`Tensor.to`, `.cuda`, `.cpu` and their kin. A move to another device copies, and any other does not."""
 
 from __future__ import annotations
 
@@ -11,35 +11,33 @@ import torch
 from ....accounting import policy
 from ....introspection import frames, instructions
 from ....patching.patches import Patches
-from .. import precision
-from ..core import devices, first_request, overrides, placement
-from ..core.devices import CPU, Placement, differ, gpu_name, gpu_named, gpus, placement_of, selected
+from ...common.stubs import Function
+from .. import compat
+from ..core import devices, overrides, placement
+from ..core.devices import CPU, Placement, differ, gpu_name, gpu_named, gpus, placement_of
 from ..core.placement import Block, Tensor, mark, of_storage, storage_of
-from ..precision import REDUCED
-
-Method = Callable[..., Any]
+from ..core.state import state
+from ..core.triggers import REDUCED, first_request, notice, request
 
 _dtype = torch.dtype
 _clone = placement.clone
 _is_cpu = placement.is_cpu
-_to = Tensor.__mro__[1].to
-_untyped_storage = placement.untyped_storage
+_to = compat.TensorBase.to
+_untyped_storage = compat.untyped_storage
 _request = policy.request
-# In these versions a method's `self` holds the only reference to a temporary, and not to a variable.
-_TEMPORARY = 2 if (3, 11) <= sys.version_info < (3, 14) and hasattr(Tensor, "_use_count") else 0
+_TEMPORARY = compat.REFERENCES_TO_TEMPORARY
 
 
 def install(patches: Patches) -> None:
-    # Plain functions, because these are the hot paths of a program written for a GPU.
     overrides.patch_method(patches, "to", _wrap_to)
     overrides.patch_method(patches, "cuda", _uploader("cuda"))
     overrides.patch_method(patches, "xpu", _uploader("xpu"))
     overrides.patch_method(patches, "cpu", _wrap_cpu)
-    first_request.on_first_use(lambda: overrides.patch_method(patches, "type_as", _wrap_type_as))
+    first_request.add(patches, lambda late: overrides.patch_method(late, "type_as", _wrap_type_as))
 
 
 def copy_to(tensor: Any, where: Placement, **options: Any) -> Any:
-    """A copy of `tensor` that belongs to the given placement."""
+    """A copy of `tensor` that is placed `where`."""
     return place(_to(tensor, CPU, **{**options, "copy": True}), where)
 
 
@@ -48,7 +46,7 @@ def place(result: Any, where: Placement) -> Any:
     if isinstance(result, Tensor):
         mark(result, where)
         if result.dtype in REDUCED:
-            precision.notice(result.dtype)
+            notice(result.dtype)
     return result
 
 
@@ -64,13 +62,13 @@ def upload_host_tensors(value: Any) -> Any:
 
 
 def _upload(tensor: Any, api: str, name: str) -> Any:
-    """The move that changes nothing but the placement. None means that the request is not redirected.
+    """An upload with no conversion. None means that the request is not redirected.
 
     This is the hot path of a program written for a GPU, so the helpers of `placement` are spelled out.
     """
-    if not (first_request.in_use and type(tensor) is Tensor and _is_cpu(tensor)):
+    if not (first_request.fired and type(tensor) is Tensor and _is_cpu(tensor)):
         return upload_converting(tensor, api, name, {})
-    gpu = gpus[selected.index] if name == "cuda" else gpu_named(name)
+    gpu = gpus[state.thread.gpu_index] if name == "cuda" else gpu_named(name)
     try:
         origin = getattr(_untyped_storage(tensor), "_forcecpu_on_gpu", None)
         if origin is gpu:
@@ -89,18 +87,18 @@ def _upload(tensor: Any, api: str, name: str) -> Any:
     else:
         _untyped_storage(result)._forcecpu_on_gpu = gpu
     if result.dtype in REDUCED:
-        precision.notice(result.dtype)
+        notice(result.dtype)
     return result
 
 
 def upload_converting(tensor: Any, api: str, name: str, options: dict[str, Any]) -> Any:
     gpu = gpu_named(name)
-    origin = placement.of(tensor) if first_request.in_use else False
+    origin = placement.of(tensor) if first_request.fired else False
     if origin and not differ(origin, gpu):
         return _converted(tensor, _to(tensor, CPU, **options))
-    if not policy.redirecting and gpu_name(tensor.device) is not None:
+    if not policy.on_cpu() and gpu_name(tensor.device) is not None:
         return None
-    if not first_request.request("allocation", api, name, placement.size_of(tensor, options.get("dtype"))):
+    if not request("allocation", api, name, placement.size_of(tensor, options.get("dtype"))):
         return None
     if origin is None and _is_computed_leaf(tensor):
         # If it is on the GPU, a copy would take its gradients and updates away. If not, it gets them either way.
@@ -131,10 +129,10 @@ def _converted(source: Any, result: Any) -> Any:
     return result if result is source else place(result, placement.of(source) if placement.of(result) is None else None)
 
 
-def _uploader(device_type: str) -> Callable[[Method], Method]:
+def _uploader(device_type: str) -> Callable[[Function], Function]:
     api = f"torch.Tensor.{device_type}"
 
-    def make(original: Method) -> Method:
+    def make(original: Function) -> Function:
         def upload(self: Any, *args: Any, **kwargs: Any) -> Any:
             name: str | None = device_type
             if args or kwargs:
@@ -152,9 +150,9 @@ def _uploader(device_type: str) -> Callable[[Method], Method]:
     return make
 
 
-def _wrap_cpu(original: Method) -> Method:
+def _wrap_cpu(original: Function) -> Function:
     def cpu(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if not first_request.in_use:
+        if not first_request.fired:
             return original(self, *args, **kwargs)
         if args or kwargs or type(self) is not Tensor or not _is_cpu(self) or (storage := storage_of(self)) is None:
             return finish_move(self, original(self, *args, **kwargs), CPU)
@@ -175,7 +173,7 @@ def _download(tensor: Any, storage: Any) -> Any:
     return result
 
 
-def _wrap_to(original: Method) -> Method:
+def _wrap_to(original: Function) -> Function:
     def to(self: Any, *args: Any, **kwargs: Any) -> Any:
         target = args[0] if args else kwargs.get("device")
         if target is not None and type(target) is not _dtype and (name := gpu_name(target)) is not None:
@@ -189,7 +187,7 @@ def _wrap_to(original: Method) -> Method:
                 result = _upload(self, "torch.Tensor.to", name)
             return original(self, *args, **kwargs) if result is None else result
         result = original(self, *args, **kwargs)
-        if not first_request.in_use:
+        if not first_request.fired:
             return result
         if (
             result is self
@@ -203,10 +201,10 @@ def _wrap_to(original: Method) -> Method:
     return to
 
 
-def _wrap_type_as(original: Method) -> Method:
+def _wrap_type_as(original: Function) -> Function:
     def type_as(self: Any, other: Any) -> Any:
         result = original(self, other)
-        return finish_move(self, result, other) if first_request.in_use else result
+        return finish_move(self, result, other) if first_request.fired else result
 
     return type_as
 

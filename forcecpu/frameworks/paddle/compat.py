@@ -1,0 +1,63 @@
+"""What differs between versions and builds of Paddle, and the private modules and names that we use.
+
+This module loads before any patch. The names that are patched stand in the patches.
+"""
+
+from __future__ import annotations
+
+import re
+import sys
+from typing import Any
+
+import paddle
+from paddle import _C_ops, _legacy_C_ops
+
+from ...patching.patches import Patches
+
+base = paddle.base
+core, framework = base.core, base.framework
+ops, legacy_ops = _C_ops, _legacy_C_ops
+# None where the version or the build lacks them.
+cuda: Any = getattr(paddle, "cuda", None)
+device_guard: Any = getattr(paddle.device, "device_guard", None)
+Gloo: Any = getattr(core, "ProcessGroupGloo", None)
+
+_RELEASE = tuple(map(int, re.findall(r"\d+", paddle.__version__)[:2]))
+_IS_PADDLE_2 = _RELEASE[:1] == (2,)
+
+CUDA_BUILD = core.is_compiled_with_cuda()
+TO_IS_IN_PLACE = _IS_PADDLE_2
+# Paddle 2 returns only those outputs of a fused norm that were asked for.
+NORMS_RETURN_ALL = not _IS_PADDLE_2
+# The CPU kernels refuse an empty batch, or crash on it. A build from source calls itself 0.0.0.
+FAILS_ON_EMPTY_BATCHES = (2,) <= _RELEASE < (3, 3)
+TENSOR_HAS_DEVICE = isinstance(vars(paddle.Tensor).get("device"), property)
+TENSOR_HAS_IS_CUDA = isinstance(vars(paddle.Tensor).get("is_cuda"), property)
+CAN_SKIP_TRANSLATION = hasattr(core, "eval_frame_skip_file_prefix")
+HAS_NEW_EXECUTOR = hasattr(core.AnalysisConfig, "new_ir_enabled")
+
+# Decisions that rest on the wording of Paddle's errors.
+NO_KERNEL = re.compile(r"kernel .* is not registered|does not have kernel|no kernels which are registered")
+WRONG_DTYPE, WRONG_DTYPE_IN_GRAPH = "wrong DataType", "Check data type error"
+
+
+def module(name: str) -> Any:
+    """A submodule that Paddle has loaded. A function often takes its name in the package."""
+    return sys.modules[f"paddle.{name}"]
+
+
+def default_place() -> Any:
+    return framework._current_expected_place_()
+
+
+def set_default_place(place: Any) -> None:
+    framework._set_expected_place(place)
+
+
+def install(patches: Patches) -> None:
+    """Paddle 3 puts a copy in the place of paddle.device, whose functions go on using the original's names."""
+    patches.rebind()
+    original = vars(paddle.device).get("_self")
+    for name, value in vars(paddle.device).items() if original is not None else ():
+        if callable(value) and vars(original).get(name, value) is not value:
+            patches.set(original, name, value)

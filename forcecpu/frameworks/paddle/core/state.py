@@ -1,0 +1,41 @@
+"""What the patches learn about a program in one activation, and the events for which they wait."""
+
+from __future__ import annotations
+
+from typing import Any
+from weakref import WeakSet
+
+from ....patching.trigger import Trigger
+from ....state import State
+from ...common.streams import Selection
+
+first_request = Trigger()
+"""The program has asked for the GPU. Until it has, it keeps the CPU's answers to the last bit."""
+before_operators = Trigger()
+"""Either of its neighbours is about to fire: its patches have to lie beneath the wrapper of all operators."""
+wrap_all_operators = Trigger()
+
+
+class _Paddle(State):
+    def __init__(self) -> None:
+        self.imported_hidden = False
+        # Whether Paddle saw a GPU before we could hide it, so that some tensors may really be there.
+        self.found_gpu = False
+        # Whether the program has set a device, or the build has.
+        self.device_is_chosen = False
+        self.default_is_reported = False
+        self.filters: tuple[Any, ...] = ()
+        self.filter_by_stage: list[Any] = [None] * 4
+        self.streams = Selection()
+        self.default_stream: Any = None
+        self.recording: Any = None
+        self.flags: dict[str, Any] = {}
+        # The shapes of the GPU's tensors that were offered through DLPack, by the capsule's id.
+        self.exported: dict[int, list[int]] = {}
+        self.left_eager: WeakSet[Any] = WeakSet()
+        self.awaiting_backward: WeakSet[Any] = WeakSet()
+        self.backward_depth = 0
+        self.master_gradients: dict[int, tuple[Any, Any]] = {}
+
+
+state = _Paddle()

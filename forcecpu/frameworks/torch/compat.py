@@ -1,0 +1,115 @@
+"""What differs between versions of torch, and the private names that we use.
+
+This module loads before any patch, so its functions are torch's own. A private name that a version lacks fails only
+where it is used, which rolls that one step back. The names that are patched stand in the patches.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import re
+import sys
+from typing import Any
+
+import torch
+
+
+class _Missing:
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise AttributeError(f"torch {torch.__version__} has no {self._path}")
+
+    __getattr__ = __call__
+
+
+def _find(path: str, default: Any = None) -> Any:
+    try:
+        return functools.reduce(getattr, path.split("."), torch)
+    except AttributeError:
+        return default or _Missing(path)
+
+
+def _has(path: str) -> bool:
+    return type(_find(path)) is not _Missing
+
+
+_RELEASE = tuple(int(part) for part in torch.__version__.split(".")[:2])
+
+HAS_ACCELERATOR = _has("accelerator")
+HAS_NCCL = _has("_C._nccl_version")
+HAS_TORCHSCRIPT = _has("jit.script")
+HAS_ATTENTION_SWITCHES = _has("_C._set_sdp_use_math")
+HAS_FAST_HALF_DOT = _RELEASE >= (2, 6)
+HAS_HALF_EMBEDDING_BAG = _RELEASE >= (2, 1)
+# Before this release the operators that refuse half on a CPU are too many to list.
+HAS_FEW_HALF_GAPS = _RELEASE >= (2, 6)
+# Before this release that private operator had other arguments and results.
+HAS_PRESENT_SCALED_MM = _RELEASE >= (2, 5)
+AUTOCAST_TAKES_DEVICE = _has("_C.get_autocast_dtype")
+SCALER_TAKES_DEVICE = _has("amp.GradScaler")
+CAN_GET_KERNEL = _has("library.get_kernel")
+CAN_FALL_THROUGH = _has("library.fallthrough_kernel")
+CAN_REDISPATCH = _has("library") and "with_keyset" in inspect.signature(torch.library.Library.impl).parameters
+# Memory that torch cannot resize belongs to NumPy, a buffer or a file. Before 2.2 it cannot be asked.
+CAN_TELL_OWN_MEMORY = _has("UntypedStorage.resizable")
+# In these versions a method's `self` holds the only reference to a temporary, and not to a variable.
+REFERENCES_TO_TEMPORARY = 2 if (3, 11) <= sys.version_info < (3, 14) and _has("Tensor._use_count") else 0
+
+# Decisions that rest on the wording of torch's errors. Gloo raises its own on every rank, before it sends anything.
+GLOO_REFUSAL = re.compile(r"no support|not support|Cannot use ReduceOp|invalid tensor size|Invalid scalar type")
+DTYPE_REFUSAL = re.compile(r"not implemented for|(doesn't|does not) support|not supported|[Uu]nsupported (dtype|input)")
+OUT_OF_HOST_MEMORY = "DefaultCPUAllocator"
+
+# The compiled module, as the owner of patched names and for accessors that are never patched there.
+C = torch._C
+TensorBase: Any = torch.Tensor.__base__
+BatchNorm = _find("nn.modules.batchnorm._BatchNorm")
+untyped_storage = _find("Tensor.untyped_storage", lambda tensor: tensor.storage().untyped())
+is_own_memory = _find("UntypedStorage.resizable", lambda storage: True)
+storage_use_count = _find("_C._storage_Use_Count", lambda address: 0) if CAN_TELL_OWN_MEMORY else lambda address: 0
+gpu_count = _find("_C._cuda_getDeviceCount", int)
+element_size = _find("_utils._element_size")
+tensor_types = _find("_tensor_classes")
+storage_restorers = _find("serialization._package_registry")
+function_mode_count = _find("_C._len_torch_function_stack", lambda: 0)
+function_mode_at = _find("_C._get_function_stack_at")
+compiled_nn = _find("_C._nn")
+script_builtins = _find("jit._builtins._get_builtin_table")
+script_modules = _find("jit._recursive")
+inline_graph = _find("_C._jit_pass_inline")
+embedding_bag = _find("_embedding_bag_forward_only")
+check_linalg_errors = _find("_linalg_check_errors")
+parse_key = _find("_C._dispatch_key_parse")
+keys_of = _find("_C._dispatch_keys")
+keys_after = _find("_C._dispatch_keyset_full_after")
+exclude_key = _find("_C._dispatch_tls_set_dispatch_key_excluded")
+has_kernel = _find("_C._dispatch_has_kernel_for_dispatch_key")
+has_computed_kernel = _find("_C._dispatch_has_computed_kernel_for_dispatch_key")
+registrations = _find("_C._dispatch_get_registrations_for_dispatch_key")
+takes_numbers = _find(
+    "_C._should_allow_numbers_as_tensors", lambda name: name.rstrip("_") in ("add", "sub", "mul", "div", "floor_divide")
+)
+# The module whose `_cast` serves `custom_fwd`.
+autocast_mode = _find("amp.autocast_mode" if _has("amp.autocast_mode._cast") else "cuda.amp.autocast_mode")
+
+
+def stream_bases(name: str) -> tuple[type, ...]:
+    """What a "Stream" or an "Event" is expected to derive from."""
+    base = getattr(torch, name) if HAS_ACCELERATOR else _find(f"_streambase._{name}Base")
+    return (base,) if isinstance(base, type) else ()
+
+
+def is_device_context(mode: object) -> bool:
+    return isinstance(mode, getattr(sys.modules.get("torch.utils._device"), "DeviceContext", ()))
+
+
+def has_context() -> bool:
+    return bool(getattr(torch.cuda, "_initialized", False))
+
+
+def destroy(library: Any) -> None:
+    """Removes a library's kernels. Where there is no `_destroy`, dropping the last reference does it."""
+    getattr(library, "_destroy", tuple)()
