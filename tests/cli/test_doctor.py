@@ -33,7 +33,7 @@ def sparse(run):
 
 def test_a_sound_environment_fits_one_screen_and_the_card_is_not_touched(run):
     outcome = run.command(command(), "--doctor", card=True, env={"FAKE_GPU_DRIVER_ONLY": 1}).ok()
-    assert {findings(outcome)[subject] for subject in ("toggle", "children", "GPU", "torch", "paddle")} == {"ok"}
+    assert {findings(outcome)[subject] for subject in ("toggle", "children", "card", "torch", "paddle")} == {"ok"}
     assert re.search(r"torch +2\.13\S*, CPU build: \d\d+ patches", outcome.stdout)
     assert re.search(r"paddle +3\.3\S*, CPU build: \d\d+ patches", outcome.stdout)
     assert len(outcome.stdout.splitlines()) <= 24 and outcome.stderr == ""
@@ -80,4 +80,4 @@ def test_a_card_that_something_else_uncovers(sparse):
         "import ctypes; ctypes.CDLL(None).unsetenv(b'CUDA_VISIBLE_DEVICES'); ctypes.CDLL('libcuda.so.1').cuInit(0)"
     )
     outcome = sparse(card=True)
-    assert (outcome.status, findings(outcome)["GPU"]) == (1, "FAIL")
+    assert (outcome.status, findings(outcome)["card"]) == (1, "FAIL")

@@ -112,7 +112,7 @@ def test_the_interpreters_own_options_hold(run, option):
 
 def test_a_dash_on_a_terminal_gives_a_protected_prompt(run):
     ours, theirs = pty.openpty()
-    os.write(ours, b"import forcecpu.accounting.policy as p, sys; print(hasattr(sys, 'ps1'), p.in_force.pretend); exit()\n")
+    os.write(ours, b"import forcecpu.accounting.policy as p, sys; print(hasattr(sys, 'ps1'), p.pretend); exit()\n")
     environ = clean_environment(HOME=run.folder, PYTHON_BASIC_REPL=1)
     prompt = [python("cpu"), "-m", "forcecpu", "--pretend", "never", "-"]
     done = subprocess.run(prompt, stdin=theirs, capture_output=True, text=True, env=environ, timeout=120)

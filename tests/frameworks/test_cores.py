@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from forcecpu.frameworks.common import host as cores
+from forcecpu.frameworks import cores
 
 V2, V1 = "0::/jobs/one\n", "4:memory:/other\n3:cpu,cpuacct:/jobs\n"
 
@@ -35,7 +35,7 @@ def test_paddles_own_thread_setting_is_not_taken_for_the_users(run, setting, exp
         if sys.argv[1] != "None":
             os.environ["OMP_NUM_THREADS"] = sys.argv[1]
         import paddle
-        from forcecpu.frameworks.common import host as cores
+        from forcecpu.frameworks import cores
         cores.allowed_cores = lambda: "all"
         print(cores.threads_wanted())
     """

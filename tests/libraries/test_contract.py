@@ -97,7 +97,7 @@ def test_a_library_is_neither_imported_nor_read_about_until_the_program_imports_
         import sys
         def loaded():
             return sorted(name for name in sys.modules if name.startswith(("forcecpu.libraries.p", "transformers")))
-        assert "forcecpu.rules.rule" not in sys.modules
+        assert "forcecpu.patching.rules" not in sys.modules
         import transformers
         print(loaded(), "forcecpu.libraries.transformers" in sys.modules, "wrapt" in sys.modules)
     """

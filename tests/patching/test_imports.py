@@ -13,7 +13,7 @@ def watch(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     seen = []
-    imports.when_imported("watched", callback := seen.append)
+    cancel = imports.when_imported("watched", seen.append)
 
     def write(source):
         (tmp_path / "watched.py").write_text(source)
@@ -21,7 +21,7 @@ def watch(tmp_path, monkeypatch):
         return seen
 
     yield write
-    imports.forget("watched", callback)
+    cancel()
     sys.modules.pop("watched", None)
 
 
@@ -50,5 +50,5 @@ def test_the_finder_leaves_with_the_last_callback():
     before = list(sys.meta_path)
     cancel = imports.when_imported("never_imported", print)
     assert sys.meta_path[1:] == before
-    imports.forget("watched", callback)
+    cancel()
     assert sys.meta_path == before

@@ -8,7 +8,7 @@ import textwrap
 import types
 import unittest
 
-from forcecpu.queries import gpu_checks as guards, gpu_only_variables as unbound, transfer_branches as detours
+from forcecpu.accounting import detours, guards, unbound
 
 GUARDS = [
     "assert available()",

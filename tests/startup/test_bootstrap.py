@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from forcecpu.process.environment import BOOTSTRAP_FOLDER, HIDDEN
+from forcecpu.patching.environment import BOOTSTRAP_FOLDER, HIDDEN
 from tests.plumbing import command, empty_environment
 
 pytestmark = pytest.mark.usefixtures("probe")

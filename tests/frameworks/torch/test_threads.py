@@ -5,7 +5,7 @@ def test_a_quota_limits_threads_unless_the_user_chose(run):
         import torch
 
         import forcecpu
-        from forcecpu.frameworks.common import host as cores
+        from forcecpu.frameworks import cores
 
         # A host of four cores, of which the container may use two.
         torch._C.set_num_threads(4)

@@ -7,7 +7,7 @@ import types
 
 import pytest
 
-from forcecpu.rules import config_copy as values
+from forcecpu.patching.rules import values
 
 MODEL = object()
 

@@ -96,7 +96,7 @@ def check_a_bad_input_still_raises_paddles_error():
 
 
 def check_the_threads_and_onednn_are_chosen_unless_the_user_chose():
-    from forcecpu.frameworks.paddle.inference.config import ported
+    from forcecpu.frameworks.paddle.inference import ported
 
     config = inference.Config()
     config.enable_use_gpu(100, 0)
