@@ -1,4 +1,4 @@
-"""Tensor.cuda() and Tensor.cpu() copy, so in-place math leaves the other side alone."""
+"""Tensor.cuda() and Tensor.cpu() copy, so in-place math leaves the original alone."""
 
 import paddle
 

@@ -1,4 +1,4 @@
-"""The card's name, capability and memory choose a batch size."""
+"""The GPU's name, capability and memory choose a batch size."""
 
 import paddle
 

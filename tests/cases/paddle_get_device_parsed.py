@@ -1,4 +1,4 @@
-"""The card index is parsed out of get_device() and fed back."""
+"""The GPU index is parsed out of get_device() and fed back."""
 
 import paddle
 

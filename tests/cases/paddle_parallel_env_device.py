@@ -1,4 +1,4 @@
-"""The card comes from ParallelEnv().dev_id, then init_parallel_env and DataParallel wrap the model."""
+"""The GPU comes from ParallelEnv().dev_id, then init_parallel_env and DataParallel wrap the model."""
 
 import paddle
 import paddle.distributed as dist

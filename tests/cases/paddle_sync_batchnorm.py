@@ -1,4 +1,4 @@
-"""A model converted to SyncBatchNorm is run in training mode on one card."""
+"""A model converted to SyncBatchNorm is run in training mode on one GPU."""
 
 import numpy as np
 import paddle

@@ -12,7 +12,7 @@ NOT_FOR_PADDLE_2 = {
     "paddle_inference_use_gpu": "models are not exported as .json",
     "paddle_inference_xpu": "models are not exported as .json",
     "paddle_unharmed_jit_save": "models are not exported as .json",
-    "paddle_tensor_to": "Tensor.to changes the tensor itself, on a real card too",
+    "paddle_tensor_to": "Tensor.to changes the tensor itself, on a real GPU too",
 }
 
 
@@ -26,12 +26,12 @@ def test_on_the_cpu_build(run, case):
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case.stem not in NOT_FOR_PADDLE_2], ids=name)
-def test_on_the_gpu_build_with_the_card_untouched(run, case):
-    outcome = run(case, venv=f"{case.stem.partition('_')[0]}-gpu", card=True).ok()
-    assert outcome.card_contacts == [] and "could not patch" not in outcome.stderr
+def test_on_the_gpu_build_with_the_gpu_untouched(run, case):
+    outcome = run(case, venv=f"{case.stem.partition('_')[0]}-gpu", gpu=True).ok()
+    assert outcome.gpu_contacts == [] and "could not patch" not in outcome.stderr
 
 
 @pytest.mark.parametrize("case", ["torch_cuda_tensor_forms", "paddle_tensor_cuda"])
-def test_the_control_touches_the_card(run, case):
-    outcome = run.bare(ROOT / "tests" / "cases" / f"{case}.py", venv=f"{case.partition('_')[0]}-gpu", card=True)
-    assert outcome.card_uses
+def test_the_control_touches_the_gpu(run, case):
+    outcome = run.bare(ROOT / "tests" / "cases" / f"{case}.py", venv=f"{case.partition('_')[0]}-gpu", gpu=True)
+    assert outcome.gpu_uses

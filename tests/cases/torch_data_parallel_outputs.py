@@ -1,4 +1,4 @@
-"""One-card DataParallel takes keywords, returns non-tensors and is asked for its device_ids."""
+"""One-GPU DataParallel takes keywords, returns non-tensors and is asked for its device_ids."""
 
 import torch
 

@@ -1,4 +1,4 @@
-"""The card's name, capability and memory choose a dtype and a batch size."""
+"""The GPU's name, capability and memory choose a dtype and a batch size."""
 
 import torch
 

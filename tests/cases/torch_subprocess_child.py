@@ -1,4 +1,4 @@
-"""A launcher pins a card with CUDA_VISIBLE_DEVICES and runs its next stage with sys.executable."""
+"""A launcher pins a GPU with CUDA_VISIBLE_DEVICES and runs its next stage with sys.executable."""
 
 import os
 import subprocess

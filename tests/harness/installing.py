@@ -18,7 +18,7 @@ def upload(nbytes=8, kind="allocation", api="Tensor.cuda", device="cuda:0"):
     policy = sys.modules.get("forcecpu.accounting.policy")
     return policy is not None and policy.request(kind, "torch", api, device, nbytes)
 
-def sees_card():
+def sees_gpu():
     import ctypes
     return ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
 '''
@@ -26,7 +26,7 @@ def sees_card():
 
 @pytest.fixture
 def probe(run):
-    """Lets the test's programs `from probe import upload, sees_card`."""
+    """Lets the test's programs `from probe import upload, sees_gpu`."""
     return run.write("probe.py", PROBE)
 
 

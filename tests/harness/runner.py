@@ -1,4 +1,4 @@
-"""Runs programs in the test environments, with or without forcecpu and the fake card."""
+"""Runs programs in the test environments, with or without forcecpu and the fake GPU."""
 
 import functools
 import itertools
@@ -33,7 +33,7 @@ class Outcome:
     stdout: str
     stderr: str
     records: list
-    card_events: list
+    gpu_events: list
 
     def ok(self):
         assert self.status == 0, f"exit {self.status}\n{self.stdout[-3000:]}\n{self.stderr[-6000:]}"
@@ -43,14 +43,14 @@ class Outcome:
         return [record for record in self.records if record["kind"] == kind]
 
     @property
-    def card_uses(self):
-        """Contexts and allocations on the fake card."""
-        return [event for event in self.card_events if re.search(r" (context|alloc|pinned|oom) ", event)]
+    def gpu_uses(self):
+        """Contexts and allocations on the fake GPU."""
+        return [event for event in self.gpu_events if re.search(r" (context|alloc|pinned|oom) ", event)]
 
     @property
-    def card_contacts(self):
-        """`card_uses`, and every time that the driver saw the card."""
-        return self.card_uses + [event for event in self.card_events if "devices=1" in event]
+    def gpu_contacts(self):
+        """`gpu_uses`, and every time that the driver saw the GPU."""
+        return self.gpu_uses + [event for event in self.gpu_events if "devices=1" in event]
 
 
 class Runner:
@@ -76,13 +76,13 @@ class Runner:
     def python(self, *arguments, venv="cpu", **how):
         return self.command(python(venv), *arguments, **how)
 
-    def command(self, *command, card=False, env=None, log=None, stdin=None, cwd=None, timeout=600):
-        """`card`: put the fake card in. `log`: the file to read records from afterwards."""
+    def command(self, *command, gpu=False, env=None, log=None, stdin=None, cwd=None, timeout=600):
+        """`GPU`: put the fake GPU in. `log`: the file to read records from afterwards."""
         environ = clean_environment(**(env or {}))
-        card_log = self.folder / f"card{next(self._numbers)}.log"
-        if card:
+        gpu_log = self.folder / f"gpu{next(self._numbers)}.log"
+        if gpu:
             environ["FAKE_GPU_LIB"] = str(self._fake_gpu_lib)
-            command = ("sh", FAKE_GPU / "with-fake-gpu", card_log, *command)
+            command = ("sh", FAKE_GPU / "with-fake-gpu", gpu_log, *command)
         done = subprocess.run(
             list(map(str, command)),
             cwd=cwd or self.folder,
@@ -94,7 +94,7 @@ class Runner:
             timeout=timeout,
         )
         records = [json.loads(line) for line in _lines(log)]
-        return Outcome(done.returncode, done.stdout, done.stderr, records, _lines(card_log))
+        return Outcome(done.returncode, done.stdout, done.stderr, records, _lines(gpu_log))
 
     def _path(self, program):
         return program if isinstance(program, Path) else self.write("program.py", program)

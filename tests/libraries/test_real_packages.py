@@ -13,8 +13,8 @@ class Program(NamedTuple):
     venv: str
     constructors: str
     """The ends of the names that must be logged at the program's own lines. With a +, so must bytes inside."""
-    uses_card: bool = False
-    """Whether, without forcecpu, it gets as far as the fake card. The others have runtimes that cannot use it."""
+    uses_gpu: bool = False
+    """Whether, without forcecpu, it gets as far as the fake GPU. The others have runtimes that cannot use it."""
     other_versions: tuple = ()
     """Rules for targets, or arguments, that only other versions have."""
 
@@ -55,7 +55,7 @@ CASES = [
     pytest.param(name, program, id=name, marks=[pytest.mark.heavy] if program.venv.startswith("heavy-") else [])
     for name, program in PROGRAMS_BY_NAME.items()
 ]
-_ON_THE_CUDA_BUILD = PROGRAMS_BY_NAME["transformers"]._replace(venv="heavy-torch", uses_card=True)
+_ON_THE_CUDA_BUILD = PROGRAMS_BY_NAME["transformers"]._replace(venv="heavy-torch", uses_gpu=True)
 CASES.append(pytest.param("transformers", _ON_THE_CUDA_BUILD, id="transformers-cuda", marks=pytest.mark.heavy))
 
 
@@ -75,15 +75,15 @@ def up_to_rounding(value):
 def test_asked_for_the_gpu_it_gives_its_cpu_answer(run, name, program):
     how = {"venv": program.venv, "env": {"HOME": run.folder}}
     run.bare(path_of(name), "cpu", **how).ok()
-    forced = run(path_of(name), "gpu", card=True, **how).ok()
+    forced = run(path_of(name), "gpu", gpu=True, **how).ok()
     expected, got = (json.loads((run.folder / f"{asked}.json").read_text()) for asked in ("cpu", "gpu"))
 
     assert expected["answers"]
     assert got["answers"] == up_to_rounding(expected["answers"])
-    assert not forced.card_contacts
+    assert not forced.gpu_contacts
     assert "could not patch" not in forced.stderr
-    if program.uses_card:
-        assert run.bare(path_of(name), "gpu", card=True, **how).card_uses
+    if program.uses_gpu:
+        assert run.bare(path_of(name), "gpu", gpu=True, **how).gpu_uses
 
     logged = {record["api"] for record in forced.records if record["file"] == str(path_of(name))}
     holding = {api for record in forced.records if record["bytes"] for api in record["inside"]}
@@ -101,10 +101,10 @@ def test_asked_for_the_gpu_it_gives_its_cpu_answer(run, name, program):
 
 
 def test_follow_mode_obeys_the_flag_that_ppdet_ignores(run):
-    how = {"venv": "paddle-gpu", "card": True, "env": {"HOME": run.folder}}
-    assert run.bare(path_of("ppdet"), "cpu", **how).card_uses
+    how = {"venv": "paddle-gpu", "gpu": True, "env": {"HOME": run.folder}}
+    assert run.bare(path_of("ppdet"), "cpu", **how).gpu_uses
     followed = run(path_of("ppdet"), "cpu", options=["--mode", "follow"], **how).ok()
-    assert not followed.card_uses
+    assert not followed.gpu_uses
     assert [record["api"] for record in followed.of_kind("constructor")] == ["ppdet.engine.Trainer"]
 
 

@@ -23,7 +23,7 @@ def shares_memory(first, second):
     return first.data_ptr() == second.data_ptr()
 
 
-def is_on_card(tensor):
+def is_on_gpu(tensor):
     """As a program would find out: a download copies."""
     return not shares_memory(tensor, tensor.cpu())
 

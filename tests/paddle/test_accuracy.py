@@ -1,4 +1,4 @@
-"""Operators whose CPU kernel gives another answer than the card's, against their definitions."""
+"""Operators whose CPU kernel gives another answer than the GPU's, against their definitions."""
 
 import copy
 
@@ -11,7 +11,7 @@ from tools import close, on_host
 import forcecpu
 
 
-def check_log_softmax_has_no_floor_on_the_card():
+def check_log_softmax_has_no_floor_on_the_gpu():
     paddle.set_device("gpu")
     x = paddle.to_tensor([[0.0, -100, -np.inf]], stop_gradient=False)
     logs = F.log_softmax(x)
@@ -22,7 +22,7 @@ def check_log_softmax_has_no_floor_on_the_card():
     close(x.grad, [[-1, 1, 0]])
 
 
-def check_cross_entropy_has_no_ceiling_on_the_card():
+def check_cross_entropy_has_no_ceiling_on_the_gpu():
     paddle.set_device("gpu")
     x = paddle.to_tensor([[0.0, -100], [0, -200], [0, 0]], stop_gradient=False)
     labels = paddle.to_tensor([1, 255, 0])
@@ -42,7 +42,7 @@ def check_the_hosts_tensors_keep_the_cpus_answers():
     assert (F.log_softmax(x).tolist(), tenths.mean().item()) == before
 
 
-def check_half_precision_is_unchanged_in_a_program_without_the_card():
+def check_half_precision_is_unchanged_in_a_program_without_the_gpu():
     def product():
         x = paddle.linspace(0.1, 0.9, 50).astype("bfloat16")
         return (x * x).numpy().tolist()

@@ -8,7 +8,7 @@ import warnings
 
 import numpy as np
 import paddle
-from tools import GPU_BUILD, allocations, is_on_card, on_host, paddle_3_only, raises, this_line
+from tools import GPU_BUILD, allocations, is_on_gpu, on_host, paddle_3_only, raises, this_line
 
 import forcecpu
 
@@ -46,7 +46,7 @@ def check_tensors_and_parameters_are_logged_with_size_and_line():
     ], logged
 
 
-def check_only_a_gpu_build_takes_the_card_unasked():
+def check_only_a_gpu_build_takes_the_gpu_unasked():
     paddle.ones([4])
     paddle.ones([2])
     logged = [(attempt.kind, attempt.bytes) for attempt in forcecpu.attempts()]
@@ -68,7 +68,7 @@ def check_get_device_can_be_fed_back():
     paddle.set_device("cpu")
     assert (previous, paddle.get_device()) == ("gpu:1", "cpu")
     paddle.set_device(previous)
-    assert is_on_card(paddle.ones([1]))
+    assert is_on_gpu(paddle.ones([1]))
 
 
 def check_get_device_pretends_only_where_the_truth_would_stop_the_program():
@@ -85,8 +85,8 @@ def check_switching_to_static_mode_and_back():
     (out,) = paddle.static.Executor().run(feed={"x": np.ones(2, "float32")}, fetch_list=[y])
     paddle.disable_static()
     assert out.tolist() == [2.0, 2.0]
-    # enable_static() puts a GPU build back on the card.
-    assert is_on_card(paddle.ones([1])) == GPU_BUILD
+    # enable_static() puts a GPU build back on the GPU.
+    assert is_on_gpu(paddle.ones([1])) == GPU_BUILD
 
 
 def check_a_static_program_that_moves_its_variables():
@@ -105,18 +105,18 @@ def check_other_threads_are_redirected_too():
     assert results[0].tolist() == [2.0]
 
 
-def check_loader_batches_are_on_the_card_and_logged():
+def check_loader_batches_are_on_the_gpu_and_logged():
     data = paddle.io.TensorDataset([on_host([[1.0]] * 3)])
     for workers in (0, 1):
         loader = paddle.io.DataLoader(data, places="gpu:0", batch_size=2, num_workers=workers, use_shared_memory=False)
-        assert [is_on_card(batch[0]) for batch in loader] == [True, True]
+        assert [is_on_gpu(batch[0]) for batch in loader] == [True, True]
     assert [size for api, size in allocations() if api == "paddle.io.DataLoader"] == [8, 4, 8, 4]
 
 
 def check_a_checkpoint_loads_onto_the_default_place():
     paddle.save({"w": on_host([1.0, 2.0])}, "w.pdparams")
     paddle.set_device("gpu")
-    assert is_on_card(paddle.load("w.pdparams")["w"])
+    assert is_on_gpu(paddle.load("w.pdparams")["w"])
     assert allocations()[-1] == ("paddle.load", 8)
 
 
@@ -161,11 +161,11 @@ def check_disable_restores_every_name():
         on_host([1.0], "float16") + on_host([1.0], "float16")
 
 
-def check_changing_a_setting_keeps_each_tensors_side():
+def check_changing_a_setting_keeps_each_tensors_placement():
     host = on_host([1.0])
-    card = host.cuda()
+    gpu = host.cuda()
     forcecpu.enable(quiet=True)
-    assert (is_on_card(host * 2), is_on_card(card * 2)) == (False, True)
+    assert (is_on_gpu(host * 2), is_on_gpu(gpu * 2)) == (False, True)
 
 
 def check_strict_mode_stops_each_kind_of_request():
@@ -189,11 +189,11 @@ def check_guards_put_the_previous_device_back():
     paddle.set_device("cpu")
     for guard in (paddle.device.device_guard("gpu"), paddle.device("cuda:0"), paddle.cuda.device(1)):
         with guard:
-            assert is_on_card(paddle.ones([1]))
+            assert is_on_gpu(paddle.ones([1]))
             with paddle.device("cpu"):
-                assert not is_on_card(paddle.ones([1]))
-            assert is_on_card(paddle.ones([1]))
-        assert not is_on_card(paddle.ones([1]))
+                assert not is_on_gpu(paddle.ones([1]))
+            assert is_on_gpu(paddle.ones([1]))
+        assert not is_on_gpu(paddle.ones([1]))
 
 
 @paddle_3_only
@@ -206,12 +206,12 @@ def check_every_factory_that_takes_a_device():
     arguments.update(hann_window=(4,), kaiser_window=(4,), asarray=([1],), as_tensor=([1],), tensor=([1],))
     for name, given in arguments.items():
         factory = getattr(paddle, name)
-        assert is_on_card(factory(*given, device="cuda")), name
+        assert is_on_gpu(factory(*given, device="cuda")), name
         if name != "tensor" and "pin_memory" in inspect.signature(factory).parameters:
-            assert not is_on_card(factory(*given, device="cuda", pin_memory=True)), name
-    assert is_on_card(paddle.fft.fftfreq(4, device="gpu"))
-    assert is_on_card(x.new_zeros([2], device="gpu").new_ones([2]))
-    assert is_on_card(paddle.Tensor([1.0], device="cuda"))
+            assert not is_on_gpu(factory(*given, device="cuda", pin_memory=True)), name
+    assert is_on_gpu(paddle.fft.fftfreq(4, device="gpu"))
+    assert is_on_gpu(x.new_zeros([2], device="gpu").new_ones([2]))
+    assert is_on_gpu(paddle.Tensor([1.0], device="cuda"))
     assert paddle.tensor([1.0], device="cuda", pin_memory=True).tolist() == [1.0]
 
 
@@ -220,11 +220,11 @@ def check_layers_that_take_a_device():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         layer = paddle.nn.Conv2D(1, 2, 3, device="cuda")
-    assert [is_on_card(parameter) for parameter in layer.parameters()] == [True, True]
+    assert [is_on_gpu(parameter) for parameter in layer.parameters()] == [True, True]
     assert allocations() == [("paddle.nn.Conv2D", 72), ("paddle.nn.Conv2D", 8)]
-    assert not is_on_card(layer.cpu().weight)
-    assert is_on_card(layer.cuda().weight)
-    assert is_on_card(layer.cpu().cuda(paddle.CUDAPlace(0)).weight)
+    assert not is_on_gpu(layer.cpu().weight)
+    assert is_on_gpu(layer.cuda().weight)
+    assert is_on_gpu(layer.cpu().cuda(paddle.CUDAPlace(0)).weight)
 
 
 def check_a_layer_that_keeps_its_locals_is_built_again_from_them():

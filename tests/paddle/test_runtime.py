@@ -72,7 +72,7 @@ def check_a_guard_on_a_tensors_place_gets_past():
 
 
 def check_a_branch_that_only_downloads_is_taken():
-    def if_on_the_card(x):
+    def if_on_the_gpu(x):
         if x.place.is_gpu_place():
             x = x.cpu()
         return x
@@ -84,10 +84,10 @@ def check_a_branch_that_only_downloads_is_taken():
         return x.cpu() if x.is_cuda else x
 
     paddle.set_device("gpu")
-    on_card, host = paddle.ones([1]), on_host([1.0])
-    for download in (if_on_the_card, unless_on_the_host, *([if_cuda] if PADDLE_3 else [])):
-        download(on_card).add_(host)
-        assert on_card.item() == 1, download
+    on_gpu, host = paddle.ones([1]), on_host([1.0])
+    for download in (if_on_the_gpu, unless_on_the_host, *([if_cuda] if PADDLE_3 else [])):
+        download(on_gpu).add_(host)
+        assert on_gpu.item() == 1, download
         assert download(host) is host
 
 
@@ -194,7 +194,7 @@ def check_gpu_flags_read_back_and_others_are_still_refused():
         paddle.set_flags({"FLAGS_no_such_thing": 1})
 
 
-def check_the_cards_random_state_is_saved_and_restored():
+def check_the_gpus_random_state_is_saved_and_restored():
     paddle.set_device("gpu")
     paddle.seed(1)
     for save, restore in (

@@ -4,14 +4,14 @@ import numpy as np
 import paddle
 from paddle import nn
 from paddle.distributed.fleet.utils import recompute
-from tools import PADDLE_3, allocations, close, is_on_card
+from tools import PADDLE_3, allocations, close, is_on_gpu
 
 
 def ones(inputs=2, outputs=1):
     return nn.Linear(inputs, outputs, weight_attr=nn.initializer.Constant(1.0), bias_attr=False)
 
 
-def check_an_optimisers_state_is_on_the_card_and_logged():
+def check_an_optimisers_state_is_on_the_gpu_and_logged():
     paddle.set_device("cpu")
     net = ones(100, 10)
     paddle.set_device("gpu")
@@ -20,7 +20,7 @@ def check_an_optimisers_state_is_on_the_card_and_logged():
     net(paddle.ones([1, 100])).sum().backward()
     optimizer.step()
     assert [size for api, size in allocations() if "Adam" in api and size > 4] == [4000, 4000]
-    assert all(is_on_card(value) for name, value in optimizer.state_dict().items() if "moment" in name)
+    assert all(is_on_gpu(value) for name, value in optimizer.state_dict().items() if "moment" in name)
 
 
 def check_merged_optimisers_keep_small_steps_in_the_master_weights():
@@ -71,7 +71,7 @@ def check_the_high_level_model_casts_its_network_at_level_two():
     close(model.network.weight, [[0.875], [0.875]])
 
 
-def check_autocast_widens_for_operators_that_a_card_has_only_in_float32():
+def check_autocast_widens_for_operators_that_a_gpu_has_only_in_float32():
     paddle.set_device("gpu")
     x = paddle.full([1, 1], 2.0**-20, "float16")
     with paddle.amp.auto_cast():

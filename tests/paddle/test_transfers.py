@@ -1,16 +1,16 @@
-"""A move between the host and the card copies, and no other does."""
+"""A move between the host and the GPU copies, and no other does."""
 
 import copy
 import gc
 
 import numpy as np
 import paddle
-from tools import PADDLE_3, allocations, close, is_on_card, on_host, paddle_3_only, shares_memory
+from tools import PADDLE_3, allocations, close, is_on_gpu, on_host, paddle_3_only, shares_memory
 
 
-def _sides_follow_operators():
+def _placement_follows_operators():
     host = on_host([[1.0, 2.0]])
-    card = host.cuda()
+    gpu = host.cuda()
     derivations = [lambda x: x + x, lambda x: x * 2, lambda x: x[0], lambda x: x.T, paddle.exp, copy.deepcopy]
     derivations += [lambda x: x.detach(), lambda x: x.data, paddle.zeros_like, lambda x: paddle.concat([x, x])]
     derivations += [
@@ -21,29 +21,29 @@ def _sides_follow_operators():
     ]
     derivations += [lambda x: paddle.to_tensor([1.0], place=x.place), lambda x: paddle.matmul(x, x.T)]
     for number, derive in enumerate(derivations):
-        assert (is_on_card(derive(host)), is_on_card(derive(card))) == (False, True), number
-        result = derive(card)
+        assert (is_on_gpu(derive(host)), is_on_gpu(derive(gpu))) == (False, True), number
+        result = derive(gpu)
         assert result.cuda() is result
-    assert is_on_card(host + card)
+    assert is_on_gpu(host + gpu)
 
 
-def check_results_stay_on_their_inputs_side_when_the_default_is_the_host():
+def check_results_stay_on_their_inputs_device_when_the_default_is_the_host():
     paddle.set_device("cpu")
-    _sides_follow_operators()
+    _placement_follows_operators()
 
 
-def check_results_stay_on_their_inputs_side_when_the_default_is_the_card():
+def check_results_stay_on_their_inputs_device_when_the_default_is_the_gpu():
     paddle.set_device("gpu")
-    _sides_follow_operators()
+    _placement_follows_operators()
 
 
-def check_tensors_keep_their_side_when_the_default_changes():
+def check_tensors_keep_their_placement_when_the_default_changes():
     paddle.set_device("cpu")
     early = paddle.ones([1]) * 2
     paddle.set_device("gpu")
     late = paddle.ones([1]) * 2
     paddle.set_device("cpu")
-    assert (is_on_card(early), is_on_card(late), is_on_card(paddle.ones([1]))) == (False, True, False)
+    assert (is_on_gpu(early), is_on_gpu(late), is_on_gpu(paddle.ones([1]))) == (False, True, False)
 
 
 def check_a_download_of_a_result_is_a_snapshot():
@@ -54,7 +54,7 @@ def check_a_download_of_a_result_is_a_snapshot():
     assert (snapshot.tolist(), total.tolist()) == ([2.0, 2.0], [20.0, 20.0])
 
 
-def check_gradients_are_on_their_parameters_side():
+def check_gradients_are_on_their_parameters_device():
     paddle.set_device("cpu")
     layer = paddle.nn.Linear(1, 1)
     layer.to("gpu")
@@ -70,18 +70,18 @@ def check_cuda_of_a_result_keeps_the_gradient_when_no_device_was_set():
     assert layer.weight.grad.tolist() == [[3.0]]
 
 
-def check_to_takes_the_side_of_another_tensor():
+def check_to_takes_the_placement_of_another_tensor():
     paddle.set_device("cpu")
-    card = on_host([1], "int64").cuda()
-    moved = on_host([2.5]).to(card)
-    assert (is_on_card(moved), moved.tolist()) == (True, [2])
-    assert not is_on_card(moved.to(on_host([1.0])))
+    gpu = on_host([1], "int64").cuda()
+    moved = on_host([2.5]).to(gpu)
+    assert (is_on_gpu(moved), moved.tolist()) == (True, [2])
+    assert not is_on_gpu(moved.to(on_host([1.0])))
 
 
 def check_to_changes_the_tensor_itself_only_in_paddle_2():
     x = on_host([1.0])
-    assert is_on_card(x.to("gpu", "float64"))
-    assert is_on_card(x) != PADDLE_3
+    assert is_on_gpu(x.to("gpu", "float64"))
+    assert is_on_gpu(x) != PADDLE_3
     assert allocations() == [("paddle.Tensor.to", 8)]
 
 
@@ -90,11 +90,11 @@ def check_to_takes_a_tensors_place_or_device():
     for default in ("gpu", "cpu"):
         paddle.set_device(default)
         host = on_host([1.0])
-        card = host.cuda()
+        gpu = host.cuda()
         for where in (lambda x: x.place, lambda x: x.device):
-            assert card.to(where(card)) is card and host.to(where(host)) is host
-            assert is_on_card(host.to(where(card))) and not is_on_card(card.to(where(host)))
-        assert not shares_memory(card.to("gpu", copy=True), card)
+            assert gpu.to(where(gpu)) is gpu and host.to(where(host)) is host
+            assert is_on_gpu(host.to(where(gpu))) and not is_on_gpu(gpu.to(where(host)))
+        assert not shares_memory(gpu.to("gpu", copy=True), gpu)
 
 
 def check_pinning_copies():
@@ -105,7 +105,7 @@ def check_pinning_copies():
 
 def check_the_tensor_class_takes_a_place():
     paddle.set_device("cpu")
-    assert is_on_card(paddle.Tensor(np.ones(2, "float32"), paddle.CUDAPlace(0)))
+    assert is_on_gpu(paddle.Tensor(np.ones(2, "float32"), paddle.CUDAPlace(0)))
     assert allocations() == [("paddle.Tensor", 8)]
 
 
@@ -122,7 +122,7 @@ def check_a_layer_moves_in_place_and_is_counted_once():
     view, values = weight.reshape([6]), weight.numpy()
     layer.to("gpu")
     layer.to(paddle.CUDAPlace(0))
-    assert layer[0].weight is weight and is_on_card(weight) and not shares_memory(view, weight)
+    assert layer[0].weight is weight and is_on_gpu(weight) and not shares_memory(view, weight)
     close(weight, values)
     assert allocations() == [("paddle.nn.Layer.to", (6 + 3 + 4 * 3) * 4)], allocations()
 
@@ -149,35 +149,35 @@ def check_an_empty_batch_goes_through_a_convolutional_model():
     assert nn.functional.softmax(net(paddle.to_tensor(np.zeros((0, 1, 4, 4), "float32")))).numpy().shape == (0, 3)
 
 
-def check_compiled_functions_move_tensors_and_pass_sides_on():
+def check_compiled_functions_move_tensors_and_pass_placements_on():
     paddle.set_device("cpu")
-    card = on_host([1.0]).cuda()
+    gpu = on_host([1.0]).cuda()
 
     def shift(x):
         return x.cuda() + paddle.ones([1])
 
     for options in ({"full_graph": True}, {"full_graph": False}) if PADDLE_3 else ({"full_graph": True},):
-        result = paddle.jit.to_static(shift, **options)(card)
-        assert result.tolist() == [2.0] and is_on_card(result)
+        result = paddle.jit.to_static(shift, **options)(gpu)
+        assert result.tolist() == [2.0] and is_on_gpu(result)
 
 
-def check_a_layer_on_the_card_is_exported_and_loaded():
+def check_a_layer_on_the_gpu_is_exported_and_loaded():
     paddle.set_device("gpu")
     net = paddle.nn.Linear(2, 1, weight_attr=paddle.nn.initializer.Constant(2.0))
     x = on_host([[1.0, 2.0]]).cuda()
     paddle.jit.save(net, "./net", input_spec=[paddle.static.InputSpec([None, 2])])
     result = paddle.jit.load("./net")(x)
-    assert result.tolist() == [[6.0]] and is_on_card(result)
+    assert result.tolist() == [[6.0]] and is_on_gpu(result)
 
 
 def check_the_tensor_class_uses_the_default_place():
     paddle.set_device("gpu")
     x = paddle.Tensor(np.ones((2, 2), "float16"))
-    assert is_on_card(x) and allocations() == [("paddle.Tensor", 8)]
+    assert is_on_gpu(x) and allocations() == [("paddle.Tensor", 8)]
     close(x @ x, [[2, 2], [2, 2]])
 
 
-def check_sparse_tensors_change_sides():
+def check_sparse_tensors_change_placement():
     paddle.set_device("gpu")
     dense = paddle.to_tensor([[0.0, 2], [3, 0]])
     for x in (dense.to_sparse_coo(2), dense.to_sparse_csr()):
@@ -185,7 +185,7 @@ def check_sparse_tensors_change_sides():
         assert not shares_memory(x.values(), x.cpu().values())
 
 
-def check_dlpack_keeps_a_tensors_side():
+def check_dlpack_keeps_a_tensors_placement():
     paddle.set_device("gpu")
     dlpack = paddle.utils.dlpack
-    assert is_on_card(dlpack.from_dlpack(dlpack.to_dlpack(paddle.ones([2]))))
+    assert is_on_gpu(dlpack.from_dlpack(dlpack.to_dlpack(paddle.ones([2]))))

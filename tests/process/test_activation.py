@@ -23,8 +23,8 @@ def snapshot():
     ],
 )
 def test_each_mode(run, mode, stdout, actions, status):
-    program = "from probe import *\nprint(sees_card(), upload(None, 'default'))\nprint(upload())"
-    outcome = run(program, options=["--mode", mode], card=True)
+    program = "from probe import *\nprint(sees_gpu(), upload(None, 'default'))\nprint(upload())"
+    outcome = run(program, options=["--mode", mode], gpu=True)
     assert (outcome.status, outcome.stdout.split()) == (status, stdout.split())
     assert [record["action"] for record in outcome.records] == actions
 
@@ -32,7 +32,7 @@ def test_each_mode(run, mode, stdout, actions, status):
 @pytest.mark.parametrize(("value", "enabled"), [(None, True), ("", True), ("0", False), (" No ", False)])
 def test_the_import_switches_on_unless_the_variable_says_off(run, value, enabled):
     outcome = run.bare(
-        "import forcecpu, probe; print(forcecpu.is_enabled(), probe.sees_card())", env={"FORCECPU": value}, card=True
+        "import forcecpu, probe; print(forcecpu.is_enabled(), probe.sees_gpu())", env={"FORCECPU": value}, gpu=True
     )
     assert (outcome.ok().stdout, outcome.stderr) == (f"{enabled} {not enabled}\n", "")
 
@@ -42,8 +42,8 @@ def test_the_import_leaves_the_runners_settings_alone(run):
     assert run(program, "--cpu", options=["--mode", "audit"]).ok().stdout == "False\n"
 
 
-@pytest.mark.parametrize("card", [None, "1,2"])
-def test_disable_restores_everything_and_enable_works_again(run, card):
+@pytest.mark.parametrize("gpu", [None, "1,2"])
+def test_disable_restores_everything_and_enable_works_again(run, gpu):
     run.write("state.py", SNAPSHOT)
     program = """
         from state import snapshot
@@ -60,7 +60,7 @@ def test_disable_restores_everything_and_enable_works_again(run, card):
         assert forcecpu.is_enabled() and upload(5)
         assert [(attempt["bytes"], attempt["line"]) for attempt in forcecpu.attempts()] == [(5, 12)]
     """
-    run.bare(program, env={"CUDA_VISIBLE_DEVICES": card}).ok()
+    run.bare(program, env={"CUDA_VISIBLE_DEVICES": gpu}).ok()
 
 
 def test_a_bad_setting_changes_nothing(run):

@@ -11,12 +11,12 @@ from tests.plumbing import command, empty_environment
 
 pytestmark = pytest.mark.usefixtures("probe")
 
-PICK_A_CARD = """
+PICK_A_GPU = """
 import os, subprocess, sys
-from probe import upload, sees_card
+from probe import upload, sees_gpu
 os.environ["CUDA_VISIBLE_DEVICES"] = "0"
-print(upload(), sees_card(), os.environ["CUDA_VISIBLE_DEVICES"], flush=True)
-subprocess.run([sys.executable, "-S", "-c", "import probe; print(probe.sees_card())"], env=dict(os.environ))
+print(upload(), sees_gpu(), os.environ["CUDA_VISIBLE_DEVICES"], flush=True)
+subprocess.run([sys.executable, "-S", "-c", "import probe; print(probe.sees_gpu())"], env=dict(os.environ))
 """
 
 
@@ -26,9 +26,9 @@ def other(run):
 
 
 def test_it_is_enforced_and_logged(run, other):
-    start = [other[0], run.write("child.py", PICK_A_CARD)]
-    assert run.command(*start, card=True).ok().stdout == "False True 0\nTrue\n"
-    outcome = run(f"import subprocess; subprocess.run({list(map(str, start))}, check=True)", card=True)
+    start = [other[0], run.write("child.py", PICK_A_GPU)]
+    assert run.command(*start, gpu=True).ok().stdout == "False True 0\nTrue\n"
+    outcome = run(f"import subprocess; subprocess.run({list(map(str, start))}, check=True)", gpu=True)
     assert outcome.ok().stdout == "True False 0\nFalse\n"
     assert [record["file"] for record in outcome.records] == [str(start[1])]
 
@@ -62,12 +62,12 @@ def test_a_failure_there_stops_the_process(run, other):
     assert "pretend" in outcome.stderr
 
 
-def test_too_old_a_python_keeps_the_card_hidden_and_says_so(run, other):
+def test_too_old_a_python_keeps_the_gpu_hidden_and_says_so(run, other):
     interpreter, site = other
     # No old Python can be counted on to be here, so this one is aged for the length of its start-up.
     (site / "old.pth").write_text("import sys; sys.real_version, sys.version_info = sys.version_info, (3, 8, 0)")
-    script = run.write("program.py", "import sys; sys.version_info = sys.real_version" + PICK_A_CARD)
-    outcome = run.command(command(), "--exec", "env", "CUDA_VISIBLE_DEVICES=0", interpreter, script, card=True)
+    script = run.write("program.py", "import sys; sys.version_info = sys.real_version" + PICK_A_GPU)
+    outcome = run.command(command(), "--exec", "env", "CUDA_VISIBLE_DEVICES=0", interpreter, script, gpu=True)
     assert outcome.ok().stdout == "False False 0\nFalse\n"
     assert "3.8 is too old" in outcome.stderr
 

@@ -8,22 +8,22 @@ from tests.support import clean_environment, python
 
 pytestmark = pytest.mark.usefixtures("probe")
 
-REPORT = "from probe import *; print(upload(), sees_card())"
+REPORT = "from probe import *; print(upload(), sees_gpu())"
 # The way that Windows takes, which runs here too.
 WAITING = "import os, sys; from forcecpu.cli import execute; sys.exit(execute.run_and_wait(sys.argv[1:], os.environ))"
 
 
 @pytest.mark.parametrize("first_line", ["#!/bin/sh", ""])
-def test_a_shell_script_that_picks_a_card_is_protected(run, first_line):
+def test_a_shell_script_that_picks_a_gpu_is_protected(run, first_line):
     script = run.write(
         "job.sh", f'{first_line}\nCUDA_VISIBLE_DEVICES=0 {python("cpu")} -c "{REPORT}"\necho "$1"; exit 9'
     )
     script.chmod(0o755)
-    assert run.command("sh", script, "a b", card=True).stdout == "False True\na b\n"
+    assert run.command("sh", script, "a b", gpu=True).stdout == "False True\na b\n"
     log = run.folder / "log.jsonl"
-    outcome = run.command(command(), "--log", log.name, "--exec", "./job.sh", "a b", card=True, log=log)
+    outcome = run.command(command(), "--log", log.name, "--exec", "./job.sh", "a b", gpu=True, log=log)
     assert (outcome.status, outcome.stdout, len(outcome.records)) == (9, "True False\na b\n", 1)
-    assert not outcome.card_contacts
+    assert not outcome.gpu_contacts
 
 
 def test_options_beat_variables_and_follow_reads_the_command(run):

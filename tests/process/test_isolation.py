@@ -12,8 +12,8 @@ USE_BOTH = """
 import sys, probe
 from forcecpu.patching.patches import Patches
 patches = Patches("test")
-patches.wrap(probe, "sees_card", lambda wrapped, instance, args, kwargs: probe.upload())
-assert probe.sees_card() and sys.modules["forcecpu.accounting.console"]._logger is not None
+patches.wrap(probe, "sees_gpu", lambda wrapped, instance, args, kwargs: probe.upload())
+assert probe.sees_gpu() and sys.modules["forcecpu.accounting.console"]._logger is not None
 patches.undo()
 """
 

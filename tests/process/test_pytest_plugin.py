@@ -38,7 +38,7 @@ def verdicts(outcome):
 
 
 @pytest.mark.parametrize("workers", [[], ["-n", "1"]], ids=["one process", "xdist"])
-def test_strict_fails_exactly_the_tests_that_reach_for_the_card(run, workers):
+def test_strict_fails_exactly_the_tests_that_reach_for_the_gpu(run, workers):
     run.write("test_suite.py", SUITE)
     outcome = run_pytest(run, "--forcecpu=strict", *workers)
     failed = [("FAILED", name) for name in ("skips", "swallows", "uploads")]
@@ -48,12 +48,12 @@ def test_strict_fails_exactly_the_tests_that_reach_for_the_card(run, workers):
 
 def test_it_is_on_before_conftest_and_a_path_after_it_is_a_path(run):
     run.write("suite/test_suite.py", SUITE)
-    run.write("suite/conftest.py", "import probe; assert not probe.sees_card()")
+    run.write("suite/conftest.py", "import probe; assert not probe.sees_gpu()")
     run.write("test_elsewhere.py", "assert False")
-    outcome = run_pytest(run, "--forcecpu", "suite", card=True).ok()
+    outcome = run_pytest(run, "--forcecpu", "suite", gpu=True).ok()
     assert "4 passed, 1 skipped" in outcome.stdout and "forcecpu: redirect" in outcome.stdout
     assert "4 GPU attempts redirected" in outcome.stderr
-    assert run_pytest(run, "suite", card=True).status != 0
+    assert run_pytest(run, "suite", gpu=True).status != 0
 
 
 def test_strict_sees_an_error_swallowed_at_import(run):

@@ -1,4 +1,4 @@
-"""Runs each `check_*` function of a program in a forked process, so that each starts with the card unused."""
+"""Runs each `check_*` function of a program in a forked process, so that each starts with the GPU unused."""
 
 import contextlib
 import os

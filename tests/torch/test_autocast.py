@@ -1,4 +1,4 @@
-"""Autocast, GradScaler and attention back ends in a program that uses the card."""
+"""Autocast, GradScaler and attention back ends in a program that uses the GPU."""
 
 import threading
 import warnings

@@ -1,4 +1,4 @@
-"""TorchScript, fx, export and torch.compile, over code that names the card and code that does not."""
+"""TorchScript, fx, export and torch.compile, over code that names the GPU and code that does not."""
 
 import inspect
 import io
@@ -124,7 +124,7 @@ def check_compile_over_casts_and_devices():
 
 
 @since(2, 4)
-def check_compile_with_the_card_as_default_and_data_parallel():
+def check_compile_with_the_gpu_as_default_and_data_parallel():
     torch.set_default_device("cuda")
     net = nn.DataParallel(nn.Linear(2, 1), [0, 1])
     assert torch.compile(lambda x: x + torch.ones(2), backend="eager", fullgraph=True)(torch.ones(2)).sum() == 4

@@ -37,7 +37,7 @@ def operand_types(action, name):
     return {event.dtypes()[0] for event in profile.kineto_results.events() if name in event.name()}
 
 
-def check_nothing_is_installed_for_host_half_or_for_float32_on_the_card():
+def check_nothing_is_installed_for_host_half_or_for_float32_on_the_gpu():
     host = torch.ones(2, 2).bfloat16()
     assert (host @ host).tolist() == [[2, 2], [2, 2]] and not intercepted()
     torch.ones(2).cuda()

@@ -11,12 +11,12 @@ from checks import logged, raises, run_all, shared, since
 from torch import nn
 
 
-def on_card(index=0):
+def on_gpu(index=0):
     return torch.ones(2, device=index)
 
 
-def check_a_move_between_cards_copies():
-    first = on_card()
+def check_a_move_between_gpus_copies():
+    first = on_gpu()
     second = first.to("cuda:1")
     assert not shared(first, second) and second.cuda(1) is second and not shared(second.cuda(), second)
     assert not shared(first.to(second.device), first) and not shared(second.type_as(first), second)
@@ -29,7 +29,7 @@ def check_a_move_between_cards_copies():
     assert [size for _, size in logged()] == [8, 8, 8, 8, 8]
 
 
-def check_a_branch_that_only_moves_takes_the_gpu_side():
+def check_a_branch_that_only_moves_takes_the_gpu_path():
     def by_is_cuda(x):
         if x.is_cuda:
             x = x.cpu()
@@ -51,7 +51,7 @@ def check_a_branch_that_only_moves_takes_the_gpu_side():
             x = x.cpu()
         return x
 
-    host, x = torch.ones(2), on_card()
+    host, x = torch.ones(2), on_gpu()
     result = x * 1
     downloads = (by_is_cuda, by_expression, by_is_cpu, by_type, by_device)
     snapshots = [download(each) for download in downloads for each in (x, result)]
@@ -61,8 +61,8 @@ def check_a_branch_that_only_moves_takes_the_gpu_side():
     assert all(shared(torch.as_tensor(download(host)), host) for download in downloads)
 
 
-def check_a_branch_that_chooses_a_kernel_takes_the_cpu_side():
-    x = on_card()
+def check_a_branch_that_chooses_a_kernel_takes_the_cpu_path():
+    x = on_gpu()
     if x.is_cuda:
         x = x.cpu()
         x = missing_kernel(x)  # noqa: F821
@@ -71,7 +71,7 @@ def check_a_branch_that_chooses_a_kernel_takes_the_cpu_side():
 
 
 def check_guards_on_a_device_pass():
-    x, device = on_card(), torch.device("cuda:0")
+    x, device = on_gpu(), torch.device("cuda:0")
     assert x.device == device
     assert x.device.type == device.type
     assert str(x.device) == "cuda:0"
@@ -80,7 +80,7 @@ def check_guards_on_a_device_pass():
     if x.device != device:
         raise RuntimeError("on another device")
     assert f"{x.device}".startswith("cuda")
-    assert int(str(on_card(1).device).split(":")[1]) == 1
+    assert int(str(on_gpu(1).device).split(":")[1]) == 1
     torch._assert(x.is_cuda, "on the host")
     case = unittest.TestCase()
     case.assertEqual(x.device, device)
@@ -91,23 +91,23 @@ def check_guards_on_a_device_pass():
 def check_a_program_with_no_cpu_branch_is_told_yes_from_then_on():
     assert not torch.cuda.is_available()
     if torch.cuda.is_available():
-        batch = on_card()
+        batch = on_gpu()
     total = batch.sum()
     if torch.cuda.is_available():
-        batch = on_card() * 10
+        batch = on_gpu() * 10
     assert total + batch.sum() == 22
 
 
 def check_guards_that_a_gpu_would_fail_still_fail():
-    x, host = on_card(), torch.ones(1)
+    x, host = on_gpu(), torch.ones(1)
     with raises(AssertionError):
         assert x.device == torch.device("cuda:1")
     with raises(AssertionError):
         assert host.device == torch.device("cuda:0")
 
 
-def check_a_device_keeps_its_side_however_it_is_passed_on():
-    device, host = on_card().device, torch.zeros(2)
+def check_a_device_keeps_its_placement_however_it_is_passed_on():
+    device, host = on_gpu().device, torch.zeros(2)
     for spelling in (torch.device(device), copy.deepcopy(device), device.type, str(device), torch.device(str(device))):
         moved = host.to(spelling)
         assert not shared(moved, host) and not shared(moved.cpu(), moved)
@@ -115,15 +115,15 @@ def check_a_device_keeps_its_side_however_it_is_passed_on():
 
 
 def check_a_result_is_copied_to_the_device_of_a_weight():
-    weight, data = on_card(), torch.arange(4.0) / 2
+    weight, data = on_gpu(), torch.arange(4.0) / 2
     for batch in (data[:2].to(weight.device), data[:2].to(weight), data[:2].type_as(weight)):
         batch.zero_()
     activation = weight.requires_grad_() * 2
     assert data[1] == 0.5 and activation.to(weight.device) is activation
 
 
-def check_copies_and_casts_keep_their_side():
-    x, host = on_card(), torch.ones(2)
+def check_copies_and_casts_keep_their_placement():
+    x, host = on_gpu(), torch.ones(2)
     for convert in (torch.Tensor.clone, torch.Tensor.double, lambda t: t.long(), lambda t: t.expand(2, 2).contiguous()):
         here, there = convert(host), convert(x)
         assert here.cpu() is here and there.cuda() is there
@@ -132,7 +132,7 @@ def check_copies_and_casts_keep_their_side():
 
 @since(2, 0)
 def check_a_forced_array_is_a_download():
-    x, host = on_card(), torch.ones(2)
+    x, host = on_gpu(), torch.ones(2)
     arrays = [x.numpy(force=True), host.numpy(force=True)]
     x += 1
     host += 1
@@ -140,12 +140,12 @@ def check_a_forced_array_is_a_download():
 
 
 def check_a_computed_leaf_still_gets_its_gradient():
-    x = (on_card() + 1).requires_grad_().to("cuda")
+    x = (on_gpu() + 1).requires_grad_().to("cuda")
     (3 * x).sum().backward()
     assert x.grad.tolist() == [3, 3]
 
 
-def check_a_parameter_is_kept_only_if_it_was_computed_on_the_card():
+def check_a_parameter_is_kept_only_if_it_was_computed_on_the_gpu():
     net, device = nn.Module(), torch.device("cuda")
     net.first = nn.Parameter(torch.ones(2, device=device) / 2).to(device)
     net.second = nn.Parameter(torch.ones(2).cuda() / 2).cuda()
@@ -154,8 +154,8 @@ def check_a_parameter_is_kept_only_if_it_was_computed_on_the_card():
     assert [name for name, _ in net.named_parameters()] == ["first", "second"]
 
 
-def check_what_was_saved_from_the_card_is_copied_down():
-    x, blob = on_card(), io.BytesIO()
+def check_what_was_saved_from_the_gpu_is_copied_down():
+    x, blob = on_gpu(), io.BytesIO()
     torch.save(x, blob)
     for location in (None, x.device, "cpu"):
         loaded = torch.load(io.BytesIO(blob.getvalue()), map_location=location)
@@ -164,8 +164,8 @@ def check_what_was_saved_from_the_card_is_copied_down():
 
 
 @since(2, 3)
-def check_the_module_of_a_tensors_device_is_the_cards():
-    x = on_card()
+def check_the_module_of_a_tensors_device_is_the_gpus():
+    x = on_gpu()
     assert torch.get_device_module(x.device) is torch.cuda and torch.get_device_module("cpu") is torch.cpu
     assert getattr(torch, x.device.type).memory_allocated() == 8
 
@@ -186,7 +186,7 @@ def check_the_tensor_constructor_follows_the_default_type():
     assert logged() == [("torch.Tensor", 24)] and x.cuda() is x
 
 
-def check_autocast_for_a_tensors_device_is_the_cards():
+def check_autocast_for_a_tensors_device_is_the_gpus():
     x = torch.ones(2, 2, device="cuda")
     with torch.autocast(x.device.type):
         assert (x @ x).dtype == torch.float16
@@ -195,7 +195,7 @@ def check_autocast_for_a_tensors_device_is_the_cards():
 def check_version_guards_pass():
     assert torch.version.cuda is not None
     assert torch.backends.cudnn.version() >= 7000
-    on_card()
+    on_gpu()
     assert len(("CUDA " + torch.version.cuda).split(".")) == 2 and torch.cuda.nccl.version() >= (2, 10)
 
 

@@ -35,7 +35,7 @@ def check_a_repeated_question_is_logged_once():
     assert logged("query") == [("torch.cuda.is_available", None)]
 
 
-def check_the_selected_card_is_per_thread():
+def check_the_selected_gpu_is_per_thread():
     torch.cuda.set_device(1)
     with torch.cuda.device("cuda:2"):
         assert torch.cuda.current_device() == 2
@@ -46,17 +46,17 @@ def check_the_selected_card_is_per_thread():
     assert (torch.cuda.current_device(), seen) == (1, [0])
 
 
-def check_seeding_the_card_leaves_the_hosts_stream_alone():
+def check_seeding_the_gpu_leaves_the_hosts_stream_alone():
     torch.manual_seed(0)
     expected = [torch.rand(3), torch.empty(3).normal_(), torch.randperm(9), torch.rand_like(torch.empty(3))]
     torch.manual_seed(0)
     torch.cuda.manual_seed(1)
     drawn = [torch.rand(3)]
-    on_card = torch.rand(3, device="cuda")
+    on_gpu = torch.rand(3, device="cuda")
     drawn += [torch.empty(3).normal_(), torch.randperm(9)]
     torch.cuda.manual_seed_all(1)
     drawn.append(torch.rand_like(torch.empty(3)))
-    assert all(map(torch.equal, drawn, expected)) and torch.equal(on_card, torch.rand(3, device="cuda"))
+    assert all(map(torch.equal, drawn, expected)) and torch.equal(on_gpu, torch.rand(3, device="cuda"))
     assert (torch.initial_seed(), torch.cuda.initial_seed()) == (0, 1)
     state = torch.get_rng_state()
     first = torch.rand(3)
@@ -64,7 +64,7 @@ def check_seeding_the_card_leaves_the_hosts_stream_alone():
     assert torch.equal(first, torch.rand(3))
 
 
-def check_the_cards_state_replays_dropout():
+def check_the_gpus_state_replays_dropout():
     x = torch.ones(200).cuda()
     state = torch.cuda.get_rng_state()
     first = nn.functional.dropout(x)
@@ -164,7 +164,7 @@ def check_capture_runs_nothing():
 
 
 @since(2, 2)
-def check_memory_follows_what_is_on_the_card():
+def check_memory_follows_what_is_on_the_gpu():
     assert torch.cuda.max_memory_allocated() == 0
     kept, dropped = torch.ones(100).cuda(), torch.ones(1000, device="cuda")
     del dropped
@@ -210,13 +210,13 @@ def check_data_parallel():
 
 
 def check_data_parallel_primitives():
-    class OneSamplePerCard(nn.DataParallel):
+    class OneSamplePerGpu(nn.DataParallel):
         def scatter(self, inputs, kwargs, device_ids):
-            return [(sample.cuda(card),) for sample, card in zip(inputs[0], device_ids)], [{}] * len(device_ids)
+            return [(sample.cuda(gpu),) for sample, gpu in zip(inputs[0], device_ids)], [{}] * len(device_ids)
 
     layer = nn.Linear(1, 1, bias=False).cuda()
     nn.init.constant_(layer.weight, 2.0)
-    out = OneSamplePerCard(layer, [0, 1])([torch.ones(1, 1), torch.full((2, 1), 3.0)])
+    out = OneSamplePerGpu(layer, [0, 1])([torch.ones(1, 1), torch.full((2, 1), 3.0)])
     parts = nn.parallel.scatter(torch.arange(4.0).view(4, 1), [0, 1])
     joined = nn.parallel.gather(nn.parallel.parallel_apply(nn.parallel.replicate(layer, [0, 1]), parts), 0)
     (out.sum() + joined.sum()).backward()

@@ -17,7 +17,7 @@ from torch import nn
 import forcecpu
 
 
-def check_moves_within_one_side_share_memory():
+def check_moves_within_one_device_share_memory():
     x = torch.ones(4).cuda()
     assert x.cuda() is x and x.to("cuda") is x and x.to(x.device) is x and x.to("cuda", torch.float32) is x
     assert shared(x[:2].cuda(), x) and shared(x.detach().to(0), x) and x.type(torch.cuda.FloatTensor) is x
@@ -46,7 +46,7 @@ def check_a_temporary_is_copied_down_if_anything_else_can_reach_its_memory():
     assert fresh.cpu() is fresh and not shared(fresh.cuda(), fresh)
 
 
-def check_sides_outlast_a_change_of_settings():
+def check_placements_outlast_a_change_of_settings():
     x = torch.ones(2).cuda()
     y = x * 2
     forcecpu.enable(pretend="never")
@@ -61,7 +61,7 @@ def check_host_tensors_stay_shared_after_an_upload():
         assert host.cpu() is host and host.to("cpu") is host
 
 
-def check_a_device_fed_back_keeps_its_side():
+def check_a_device_fed_back_keeps_its_placement():
     net = nn.Linear(2, 2).cuda()
     staging = torch.zeros(2)
     out = net(staging.cuda())
@@ -91,9 +91,9 @@ def check_a_module_move_leaves_earlier_views_behind():
     nn.init.ones_(net.weight)
     on_host = net.state_dict()
     net.cuda().weight.data.add_(1)
-    on_card = net.state_dict()
+    on_gpu = net.state_dict()
     net.cpu().weight.data.add_(1)
-    assert [on_host["weight"].item(), on_card["weight"].item(), net.weight.item()] == [1, 2, 3]
+    assert [on_host["weight"].item(), on_gpu["weight"].item(), net.weight.item()] == [1, 2, 3]
 
 
 def check_tied_weights_and_gradients_survive():
@@ -121,7 +121,7 @@ def check_an_allocation_too_large_for_the_host_is_logged():
     assert logged() == [("torch.empty", 2**48)]
 
 
-def check_as_tensor_copies_to_the_card():
+def check_as_tensor_copies_to_the_gpu():
     array = np.zeros(2, "float32")
     host = torch.zeros(2)
     made = [torch.as_tensor(array, device="cuda"), torch.asarray(array, device="cuda"), torch.cuda.FloatTensor(array)]
@@ -138,22 +138,22 @@ def check_other_accelerators():
     assert not torch.backends.mps.is_available()
 
 
-def check_every_factory_takes_the_card():
-    card = {"device": "cuda"}
+def check_every_factory_takes_the_gpu():
+    gpu = {"device": "cuda"}
     made = [
-        torch.logspace(0, 1, 2, **card),
-        torch.hann_window(4, **card),
-        torch.tril_indices(2, 2, **card),
-        torch.fft.fftfreq(4, **card),
-        torch.scalar_tensor(1, **card),
-        torch.empty_strided((2,), (1,), **card),
-        torch.randint_like(torch.ones(2), 3, **card),
+        torch.logspace(0, 1, 2, **gpu),
+        torch.hann_window(4, **gpu),
+        torch.tril_indices(2, 2, **gpu),
+        torch.fft.fftfreq(4, **gpu),
+        torch.scalar_tensor(1, **gpu),
+        torch.empty_strided((2,), (1,), **gpu),
+        torch.randint_like(torch.ones(2), 3, **gpu),
         torch.ops.aten.ones.default([2], device=torch.device("cuda")),
-        torch._C._VariableFunctions.zeros(2, **card),
-        nn.Conv2d(1, 1, 1, **card).weight,
-        nn.LSTM(1, 1, **card).weight_ih_l0,
-        nn.utils.skip_init(nn.Linear, 1, 1, **card).weight,
-        torch.ones(2, requires_grad=True, **card),
+        torch._C._VariableFunctions.zeros(2, **gpu),
+        nn.Conv2d(1, 1, 1, **gpu).weight,
+        nn.LSTM(1, 1, **gpu).weight_ih_l0,
+        nn.utils.skip_init(nn.Linear, 1, 1, **gpu).weight,
+        torch.ones(2, requires_grad=True, **gpu),
     ]
     assert all(tensor.cuda() is tensor for tensor in made) and made[-1].is_leaf
 
@@ -251,7 +251,7 @@ def check_disable_restores_every_attribute():
         return {(id(owner), name): value for owner in owners for name, value in list(vars(owner).items())}
 
     forcecpu.disable()
-    # As on a machine without a card, where torch's own refusal shows that the patches are gone.
+    # As on a machine without a GPU, where torch's own refusal shows that the patches are gone.
     os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
     before, metaclasses = attributes(), (type(torch.device), type(torch.Generator))
     for _ in range(2):

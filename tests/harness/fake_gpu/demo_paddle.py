@@ -1,4 +1,4 @@
-"""with-fake-gpu LOG python demo_paddle.py [never|late|early]: when to hide the card.
+"""with-fake-gpu LOG python demo_paddle.py [never|late|early]: when to hide the GPU.
 
 never, late: the model lands on the GPU and runs out of memory. early: it stays on the CPU.
 """

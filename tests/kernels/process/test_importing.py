@@ -214,7 +214,7 @@ def test_a_loaded_extension_keeps_its_cpu_path_and_is_relieved_where_it_refuses(
         import flash_attn_2_cuda
 
         def flash_attn_func(q, k, v, dropout_p=0, softmax_scale=None, causal=False, window_size=(), alibi_slopes=None):
-            raise SystemExit("reached the card")
+            raise SystemExit("reached the GPU")
         """,
     )
     program = """

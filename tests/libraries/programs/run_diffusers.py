@@ -15,7 +15,7 @@ def picture(pipeline):
     return pipeline(generator=torch.Generator().manual_seed(0), num_inference_steps=2, output_type="np").images
 
 
-for name, for_a_card in {
+for name, for_a_gpu in {
     "moved": lambda pipe: pipe.to("cuda"),
     "model offload": lambda pipe: pipe.enable_model_cpu_offload(),
     "sequential offload": lambda pipe: pipe.enable_sequential_cpu_offload(gpu_id=0),
@@ -24,7 +24,7 @@ for name, for_a_card in {
 }.items():
     pipeline = DDIMPipeline.from_pretrained("model")
     if GPU:
-        for_a_card(pipeline)
+        for_a_gpu(pipeline)
     answer(name, picture(pipeline))
 for place in ("cuda", "balanced"):
     pipeline = DDIMPipeline.from_pretrained("model", device_map=pick(place, None))

@@ -10,7 +10,7 @@ model = onnx.parser.parse_model("""
     square (float[2, 2] x) => (float[2, 2] y) { y = MatMul(x, x) }
 """).SerializeToString()
 x = np.array([[1, 2], [3, 4]], "float32")
-card = pick("cuda", "cpu")
+gpu = pick("cuda", "cpu")
 
 for options in (
     {"providers": ["CUDAExecutionProvider"]},
@@ -22,15 +22,15 @@ for options in (
 session.set_providers([pick("CUDAExecutionProvider", "CPUExecutionProvider")])
 
 source = x.copy()
-uploaded = ort.OrtValue.ortvalue_from_numpy(pick(source, x), card, 0)
+uploaded = ort.OrtValue.ortvalue_from_numpy(pick(source, x), gpu, 0)
 source += 100
-result = ort.OrtValue.ortvalue_from_shape_and_type([2, 2], np.float32, card, 0)
+result = ort.OrtValue.ortvalue_from_shape_and_type([2, 2], np.float32, gpu, 0)
 binding = session.io_binding()
-binding.bind_input("x", card, 0, np.float32, [2, 2], uploaded.data_ptr())
+binding.bind_input("x", gpu, 0, np.float32, [2, 2], uploaded.data_ptr())
 binding.bind_ortvalue_output("y", result)
 session.run_with_iobinding(binding)
 answer("bound", result.numpy())
-binding.bind_output("y", card)
+binding.bind_output("y", gpu)
 session.run_with_iobinding(binding)
 answer("allocated by the session", binding.copy_outputs_to_cpu())
 finish("onnxruntime")

@@ -25,7 +25,7 @@ CacheUpdater.run = lambda updater: None
 
 Path("scorer").mkdir(exist_ok=True)
 Path("scorer/module.py").write_text('''
-"""Like most published modules, it has a predictor for the card only if the variable names one."""
+"""Like most published modules, it has a predictor for the gpu only if the variable names one."""
 import os
 from paddle import inference
 from paddlehub.module.module import moduleinfo, serving
@@ -34,10 +34,10 @@ from paddlehub.module.module import moduleinfo, serving
 class Scorer:
     def __init__(self):
         self.predictors = {}
-        for on_card in {False, os.environ.get("CUDA_VISIBLE_DEVICES", "")[:1].isdigit()}:
+        for on_gpu in {False, os.environ.get("CUDA_VISIBLE_DEVICES", "")[:1].isdigit()}:
             config = inference.Config("model.pdmodel", "model.pdiparams")
-            config.enable_use_gpu(10, 0) if on_card else config.disable_gpu()
-            self.predictors[on_card] = inference.create_predictor(config)
+            config.enable_use_gpu(10, 0) if on_gpu else config.disable_gpu()
+            self.predictors[on_gpu] = inference.create_predictor(config)
 
     def score(self, images, use_gpu=False, use_device=None):
         predictor = self.predictors[use_device == "gpu" if use_device else use_gpu]

@@ -26,7 +26,7 @@ if not GPU:
     ErnieForSequenceClassification(ErnieConfig(initializer_range=0.5, **sizes)).save_pretrained("model")
     ErnieTokenizer("vocab.txt").save_pretrained("model")
 
-for name, options in {"default": {}, "card": {"device_id": 1}, "int8": {"device_id": 0, "precision": "int8"}}.items():
+for name, options in {"default": {}, "gpu": {"device_id": 1}, "int8": {"device_id": 0, "precision": "int8"}}.items():
     options = pick(options, {"device_id": -1})
     classify = Taskflow("text_classification", task_path="model", **options)
     answer(name, classify(["good film", "bad"]))

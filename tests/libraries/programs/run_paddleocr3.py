@@ -48,9 +48,9 @@ def detect(model):
 
 
 for name, options in {
-    "card": {"device": "gpu:0"},
+    "gpu": {"device": "gpu:0"},
     "default": {},
-    "two cards": {"device": "gpu:0,1", "enable_mkldnn": False},
+    "two gpus": {"device": "gpu:0,1", "enable_mkldnn": False},
     "tensorrt": {"device": "gpu", "use_tensorrt": True, "precision": "fp16"},
 }.items():
     ocr = PaddleOCR(**models, **pick(options, on_cpu))

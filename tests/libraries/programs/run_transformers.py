@@ -12,12 +12,12 @@ from transformers import AutoModelForSequenceClassification as Auto
 
 if not GPU:
     torch_models.save_classifier("model")
-card = pick("cuda", "cpu")
+gpu = pick("cuda", "cpu")
 tokens = torch.tensor([[2, 5, 7, 3]])
 
 
 def scores(model):
-    return model.eval()(tokens.to(card)).logits.detach().float().cpu().numpy()
+    return model.eval()(tokens.to(gpu)).logits.detach().float().cpu().numpy()
 
 
 for name, options in {
@@ -36,10 +36,10 @@ for name, options in {
     model = Auto.from_pretrained("model", **pick(options, {}))
     answer(name, scores(model))
 
-model = transformers.BertModel.from_pretrained("model", device_map=card)
-answer("class", model(tokens.to(card)).pooler_output.detach().cpu().numpy())
+model = transformers.BertModel.from_pretrained("model", device_map=gpu)
+answer("class", model(tokens.to(gpu)).pooler_output.detach().cpu().numpy())
 attention = pick("flash_attention_2", "sdpa")
-half = Auto.from_pretrained("model", dtype=torch.float16, device_map=card, attn_implementation=attention)
+half = Auto.from_pretrained("model", dtype=torch.float16, device_map=gpu, attn_implementation=attention)
 answer("half", [str(half.dtype), half.config._attn_implementation])
 assert abs(scores(half) - scores(Auto.from_pretrained("model"))).max() < 0.05
 config = transformers.AutoConfig.from_pretrained("model", attn_implementation=attention)
@@ -67,12 +67,12 @@ common = {
     "report_to": [],
     "disable_tqdm": True,
 }
-for make, options, for_a_card in [
+for make, options, for_a_gpu in [
     (transformers.TrainingArguments, {"bf16": True}, {"tf32": True}),
     (transformers.Seq2SeqTrainingArguments, {"fp16": True}, {}),
     (OwnArguments, {"bf16": True}, {"tf32": True}),
 ]:
-    arguments = make(**common, **options, **pick(for_a_card, {"use_cpu": True}))
+    arguments = make(**common, **options, **pick(for_a_gpu, {"use_cpu": True}))
     trainer = transformers.Trainer(Auto.from_pretrained("model"), arguments, train_dataset=examples)
     answer(make.__name__, [trainer.train().training_loss, trainer.model.classifier.bias.detach().numpy()])
 
@@ -83,9 +83,9 @@ weights, parts = "model/model.safetensors", {"bert": pick(0, "cpu"), "classifier
 answer("dispatched", scores(accelerate.dispatch_model(Auto.from_pretrained("model"), parts)))
 model = accelerate.load_checkpoint_and_dispatch(Auto.from_config(config), weights, parts)
 answer("loaded", scores(model))
-answer("offloaded by hand", scores(accelerate.cpu_offload(Auto.from_pretrained("model"), card)))
+answer("offloaded by hand", scores(accelerate.cpu_offload(Auto.from_pretrained("model"), gpu)))
 
-tensors = safetensors.torch.load_file(weights, card)
+tensors = safetensors.torch.load_file(weights, gpu)
 answer("file", tensors["classifier.weight"].cpu().numpy())
 with safetensors.safe_open(weights, "pt", device=pick(0, "cpu")) as file:
     answer("tensor", file.get_tensor("classifier.weight").cpu().numpy())

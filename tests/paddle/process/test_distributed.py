@@ -1,4 +1,4 @@
-"""Jobs for two cards run as two ranks on gloo, on the loopback interface, with one log."""
+"""Jobs for two GPUs run as two ranks on gloo, on the loopback interface, with one log."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ LAUNCH = ("-m", "paddle.distributed.launch")
     [
         pytest.param("cpu", (*LAUNCH, "--gpus", "0,1", JOB), {}, id="launch, 3.3"),
         pytest.param("paddle-gpu", (*LAUNCH, "--gpus", "0,1", JOB), {}, id="launch, 2.6"),
-        pytest.param("cpu", (*LAUNCH, JOB), {"CUDA_VISIBLE_DEVICES": "2,3"}, id="launch on the visible cards"),
+        pytest.param("cpu", (*LAUNCH, JOB), {"CUDA_VISIBLE_DEVICES": "2,3"}, id="launch on the visible GPUs"),
         pytest.param(
             "paddle-gpu", ("-m", "paddle.distributed.fleet.launch", "--gpus", "0,1", JOB), {}, id="old launcher"
         ),
@@ -22,10 +22,10 @@ LAUNCH = ("-m", "paddle.distributed.launch")
 )
 def test_two_ranks_get_the_numbers_of_the_whole_batch(run, venv, command, variables):
     log = run.folder / "log.jsonl"
-    outcome = run.python("-m", "forcecpu", "--log", log, *command, venv=venv, card=True, env=variables, log=log).ok()
+    outcome = run.python("-m", "forcecpu", "--log", log, *command, venv=venv, gpu=True, env=variables, log=log).ok()
 
     assert sorted(path.name for path in run.folder.glob("finished*")) == ["finished0", "finished1"]
-    assert not outcome.card_contacts
+    assert not outcome.gpu_contacts
     loads = [record for record in outcome.of_kind("allocation") if record["api"] == "paddle.load"]
     assert len({record["pid"] for record in loads}) == 2
     assert {record["device"] for record in loads} == {"gpu:0", "gpu:1"}

@@ -13,13 +13,13 @@ def test_bare_it_fails_on_the_cpu_build(run):
     assert "not compiled with CUDA" in outcome.stderr
 
 
-def test_bare_it_touches_the_card_on_the_gpu_build(run):
-    assert run.bare(EXAMPLE, "--use_gpu=False", venv="paddle-gpu", card=True).card_uses
+def test_bare_it_touches_the_gpu_on_the_gpu_build(run):
+    assert run.bare(EXAMPLE, "--use_gpu=False", venv="paddle-gpu", gpu=True).gpu_uses
 
 
 @pytest.mark.parametrize("venv", ["cpu", "paddle-gpu"])
 def test_it_runs_under_forcecpu(run, venv):
-    outcome = run(EXAMPLE, "--use_gpu=False", venv=venv, card=True).ok()
+    outcome = run(EXAMPLE, "--use_gpu=False", venv=venv, gpu=True).ok()
     assert outcome.stdout == "scores: [0.5, 0.5, 0.5]\n"
-    assert outcome.card_contacts == []
+    assert outcome.gpu_contacts == []
     assert [record["bytes"] for record in outcome.of_kind("allocation")] == [4096 * 1024 * 4, 1024 * 4, 8 * 4096 * 4]

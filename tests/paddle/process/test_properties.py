@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 pytestmark = pytest.mark.xdist_group("paddle_properties")
 
-STEPS = ("new", "new on host", "new on card", "cuda", "cpu", "pin", "view", "row", "detach", "double", "sum")
-STEPS += ("add_", "scale_", "set", "default to host", "default to card")
+STEPS = ("new", "new on host", "new on gpu", "cuda", "cpu", "pin", "view", "row", "detach", "double", "sum")
+STEPS += ("add_", "scale_", "set", "default to host", "default to gpu")
 operands = st.integers(0, 7)
 sequences = st.lists(st.tuples(st.sampled_from(STEPS), operands, operands), min_size=6, max_size=24)
 
@@ -37,6 +37,6 @@ def programs():
 def test_the_values_are_the_models(run, programs, venv, first_default):
     player = Path(__file__).with_name("two_memories.py")
     command = ("-m", "forcecpu", "--quiet", player, first_default)
-    outcome = run.python(*command, venv=venv, card=True, stdin=json.dumps(programs)).ok()
+    outcome = run.python(*command, venv=venv, gpu=True, stdin=json.dumps(programs)).ok()
     assert outcome.stdout == f"{len(programs)} sequences agree\n"
-    assert not outcome.card_contacts
+    assert not outcome.gpu_contacts

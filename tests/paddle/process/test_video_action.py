@@ -22,28 +22,28 @@ def predict(tmp_path_factory, fake_gpu_lib):
         assert line in source
         runner.write(f"{name}.py", source.replace(line, f"{line}import forcecpu\n"))
 
-    def run(*arguments, card=True, **variables):
+    def run(*arguments, gpu=True, **variables):
         log = folder / "log.jsonl"
         log.unlink(missing_ok=True)
         # ppdet finds its config under HOME, and would download it otherwise.
         environ = {"HOME": folder, "FORCECPU_LOG": log, **variables}
-        return runner.python(*arguments, venv="paddle-gpu", card=card, env=environ, log=log)
+        return runner.python(*arguments, venv="paddle-gpu", gpu=gpu, env=environ, log=log)
 
-    run("make_inputs.py", card=False, CUDA_VISIBLE_DEVICES="-1").ok()
+    run("make_inputs.py", gpu=False, CUDA_VISIBLE_DEVICES="-1").ok()
     return run
 
 
 @pytest.fixture(scope="module")
 def on_a_cpu(predict):
-    return checksum(predict("predict.py", "--use_gpu=False", card=False, CUDA_VISIBLE_DEVICES="-1").ok())
+    return checksum(predict("predict.py", "--use_gpu=False", gpu=False, CUDA_VISIBLE_DEVICES="-1").ok())
 
 
 def checksum(outcome):
     return re.search(r"^clips 3 checksum [\d.]+$", outcome.stdout, re.MULTILINE)[0]
 
 
-def test_bare_it_touches_the_card_in_spite_of_the_flag(predict):
-    events = predict("predict.py", "--use_gpu=False").card_uses
+def test_bare_it_touches_the_gpu_in_spite_of_the_flag(predict):
+    events = predict("predict.py", "--use_gpu=False").gpu_uses
     assert any(" context " in event for event in events)
     assert any(" alloc " in event for event in events)
 
@@ -59,12 +59,12 @@ def test_bare_it_touches_the_card_in_spite_of_the_flag(predict):
         pytest.param(["predict.py", "--use_gpu=False"], {"FORCECPU": "follow"}, id="FORCECPU=follow"),
     ],
 )
-def test_it_gives_the_cpus_answer_and_leaves_the_card_alone(predict, on_a_cpu, arguments, variables):
+def test_it_gives_the_cpus_answer_and_leaves_the_gpu_alone(predict, on_a_cpu, arguments, variables):
     outcome = predict(*arguments, **variables).ok()
 
     assert checksum(outcome) == on_a_cpu
-    # A late import cannot keep the driver from seeing the card, only from using it.
-    assert (outcome.card_uses if arguments[0] == "late.py" else outcome.card_contacts) == []
+    # A late import cannot keep the driver from seeing the GPU, only from using it.
+    assert (outcome.gpu_uses if arguments[0] == "late.py" else outcome.gpu_contacts) == []
     (trainer,) = [record for record in outcome.of_kind("constructor") if "Trainer" in record["api"]]
     assert trainer["file"].endswith("ava_predict.py")
     weights = [record for record in outcome.of_kind("allocation") if trainer["api"] in record["inside"]]

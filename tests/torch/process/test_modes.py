@@ -1,4 +1,4 @@
-"""torch's CUDA build with the fake card: each way in and each mode, beside a control that touches the card."""
+"""torch's CUDA build with the fake GPU: each way in and each mode, beside a control that touches the GPU."""
 
 import pytest
 
@@ -16,21 +16,21 @@ EXPECTED = [
     ("torch.Tensor.to", "cuda:0", 512, 4),
     ("torch.Tensor.pin_memory", "pinned", 32, 5),
 ]
-ON_THE_CARD = {"venv": "torch-gpu", "card": True}
+ON_THE_GPU = {"venv": "torch-gpu", "gpu": True}
 
 
 def allocations(outcome):
     return [(each["api"], each["device"], each["bytes"], each["line"]) for each in outcome.of_kind("allocation")]
 
 
-def test_the_control_touches_the_card(run):
-    outcome = run.bare(PROGRAM, **ON_THE_CARD).ok()
-    assert outcome.stdout == "cuda:0 cuda:0 cuda:0\n" and any(" alloc " in event for event in outcome.card_uses)
+def test_the_control_touches_the_gpu(run):
+    outcome = run.bare(PROGRAM, **ON_THE_GPU).ok()
+    assert outcome.stdout == "cuda:0 cuda:0 cuda:0\n" and any(" alloc " in event for event in outcome.gpu_uses)
 
 
 def test_the_runner(run):
-    outcome = run(PROGRAM, **ON_THE_CARD).ok()
-    assert (outcome.stdout, outcome.card_contacts, allocations(outcome)) == ("cpu cpu cpu\n", [], EXPECTED)
+    outcome = run(PROGRAM, **ON_THE_GPU).ok()
+    assert (outcome.stdout, outcome.gpu_contacts, allocations(outcome)) == ("cpu cpu cpu\n", [], EXPECTED)
 
 
 @pytest.mark.parametrize(
@@ -39,11 +39,11 @@ def test_the_runner(run):
 )
 def test_the_other_ways_in(run, imports, variable):
     program = f"    import {imports}{ALLOCATES}"
-    outcome = run.bare(program, "--no-cuda", env={"FORCECPU": variable}, **ON_THE_CARD).ok()
-    assert (outcome.stdout, outcome.card_contacts) == ("cpu cpu cpu\n", [])
+    outcome = run.bare(program, "--no-cuda", env={"FORCECPU": variable}, **ON_THE_GPU).ok()
+    assert (outcome.stdout, outcome.gpu_contacts) == ("cpu cpu cpu\n", [])
 
 
-def test_redirection_holds_alone_once_the_driver_has_seen_the_card(run):
+def test_redirection_holds_alone_once_the_driver_has_seen_the_gpu(run):
     program = f"""
     import torch
     from torch import zeros
@@ -60,19 +60,19 @@ def test_redirection_holds_alone_once_the_driver_has_seen_the_card(run):
             torch.optim.Adam(weights.parameters()).step()
     torch.compile(weights, backend="aot_eager")(torch.ones(64))
     """
-    outcome = run.bare(program, **ON_THE_CARD).ok()
+    outcome = run.bare(program, **ON_THE_GPU).ok()
     assert outcome.stdout == "cpu cpu cpu\nFalse cpu cpu cpu\n"
-    assert outcome.card_contacts and outcome.card_uses == []
+    assert outcome.gpu_contacts and outcome.gpu_uses == []
 
 
 def test_audit_logs_the_same_records_and_changes_nothing(run):
-    outcome = run(PROGRAM, options=["--mode", "audit"], **ON_THE_CARD).ok()
+    outcome = run(PROGRAM, options=["--mode", "audit"], **ON_THE_GPU).ok()
     assert (outcome.stdout, allocations(outcome)) == ("cuda:0 cuda:0 cuda:0\n", EXPECTED)
-    assert {record["action"] for record in outcome.records} == {"allowed"} and outcome.card_uses
+    assert {record["action"] for record in outcome.records} == {"allowed"} and outcome.gpu_uses
 
 
-def test_the_card_can_be_used_after_disable(run):
-    outcome = run.bare(f"    import torch, forcecpu; forcecpu.disable(){ALLOCATES}", **ON_THE_CARD).ok()
+def test_the_gpu_can_be_used_after_disable(run):
+    outcome = run.bare(f"    import torch, forcecpu; forcecpu.disable(){ALLOCATES}", **ON_THE_GPU).ok()
     assert outcome.stdout == "cuda:0 cuda:0 cuda:0\n"
 
 
@@ -96,12 +96,12 @@ def test_strict_blocks_requests_and_not_questions(run):
         except forcecpu.GpuAttemptError:
             print("blocked")
     """
-    outcome = run(program, options=["--mode", "strict"], **ON_THE_CARD)
-    assert (outcome.status, outcome.stdout, outcome.card_contacts) == (1, "blocked\n" * 8, [])
+    outcome = run(program, options=["--mode", "strict"], **ON_THE_GPU)
+    assert (outcome.status, outcome.stdout, outcome.gpu_contacts) == (1, "blocked\n" * 8, [])
 
 
 @pytest.mark.parametrize("venv", ["cpu", "torch-gpu"])
-def test_a_program_that_names_no_card_has_unwrapped_factories_until_a_library_does(run, venv):
+def test_a_program_that_names_no_gpu_has_unwrapped_factories_until_a_library_does(run, venv):
     run.write("site-packages/library.py", "import torch\ndef make(): return torch.ones(2, device='cuda')")
     program = """
     import sys, torch
@@ -110,12 +110,12 @@ def test_a_program_that_names_no_card_has_unwrapped_factories_until_a_library_do
     import library
     print(library.make().tolist())
     """
-    outcome = run(program, venv=venv, card=True).ok()
-    assert (outcome.stdout, outcome.card_contacts) == ("builtin_function_or_method\n[1.0, 1.0]\n", [])
+    outcome = run(program, venv=venv, gpu=True).ok()
+    assert (outcome.stdout, outcome.gpu_contacts) == ("builtin_function_or_method\n[1.0, 1.0]\n", [])
     assert allocations(outcome) == [("torch.ones", "cuda", 8, 2)]
 
 
-def test_a_patch_that_cannot_be_applied_is_reported_and_the_card_stays_hidden(run):
+def test_a_patch_that_cannot_be_applied_is_reported_and_the_gpu_stays_hidden(run):
     program = """
     import sys, torch, forcecpu
     forcecpu.disable()
@@ -125,7 +125,7 @@ def test_a_patch_that_cannot_be_applied_is_reported_and_the_card_stays_hidden(ru
     forcecpu.enable()
     print(torch.ones(1, requires_grad=True).cuda().sum().backward())
     """
-    outcome = run.bare(program, **ON_THE_CARD).ok()
-    assert "could not patch checkpoints" in outcome.stderr and outcome.card_contacts == []
-    too_late = run.bare(program, "late", **ON_THE_CARD)
+    outcome = run.bare(program, **ON_THE_GPU).ok()
+    assert "could not patch checkpoints" in outcome.stderr and outcome.gpu_contacts == []
+    too_late = run.bare(program, "late", **ON_THE_GPU)
     assert too_late.status == 1 and "cannot protect this program" in too_late.stderr and too_late.stdout == ""

@@ -27,8 +27,8 @@ def arithmetic(shared_run):
 
 @pytest.fixture(scope="module", params=["cpu", "torch-gpu"])
 def autocast(request, shared_run):
-    outcome = shared_run(PROGRAMS / "autocast_on_card.py", venv=request.param, card=request.param != "cpu").ok()
-    assert outcome.card_contacts == []
+    outcome = shared_run(PROGRAMS / "autocast_on_gpu.py", venv=request.param, gpu=request.param != "cpu").ok()
+    assert outcome.gpu_contacts == []
     return json.loads(outcome.stdout)
 
 
@@ -37,16 +37,16 @@ def test_half_arithmetic(arithmetic, check):
     assert arithmetic[check] is None, arithmetic[check]
 
 
-@pytest.mark.parametrize("check", checks_in("autocast_on_card.py"))
+@pytest.mark.parametrize("check", checks_in("autocast_on_gpu.py"))
 def test_autocast(autocast, check):
     assert autocast[check] is None, autocast[check]
 
 
 def test_autocast_gives_the_dtypes_of_cudas_own(run):
     program = PROGRAMS / "autocast_dtypes.py"
-    control = run.bare(program, "fake", venv="torch-gpu", card=True).ok()
-    ours = run(program, venv="torch-gpu", card=True).ok()
-    assert control.card_contacts and not ours.card_contacts
+    control = run.bare(program, "fake", venv="torch-gpu", gpu=True).ok()
+    ours = run(program, venv="torch-gpu", gpu=True).ok()
+    assert control.gpu_contacts and not ours.gpu_contacts
     assert json.loads(ours.stdout) == json.loads(control.stdout)
 
 

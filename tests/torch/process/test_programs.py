@@ -1,4 +1,4 @@
-"""The programs in tests/programs/torch, on the CPU build and on the CUDA build beside the fake card."""
+"""The programs in tests/programs/torch, on the CPU build and on the CUDA build beside the fake GPU."""
 
 import socket
 
@@ -13,8 +13,8 @@ builds = pytest.mark.parametrize("venv", ["cpu", "torch-gpu"])
 @builds
 @pytest.mark.parametrize("program", ["moves", "whereabouts", "runtime", "tracers"])
 def test_checks(run, program, venv):
-    outcome = run(FOLDER / f"{program}.py", options=["--quiet"], venv=venv, card=True).ok()
-    assert outcome.card_contacts == [] and "could not patch" not in outcome.stderr
+    outcome = run(FOLDER / f"{program}.py", options=["--quiet"], venv=venv, gpu=True).ok()
+    assert outcome.gpu_contacts == [] and "could not patch" not in outcome.stderr
 
 
 @builds
@@ -34,7 +34,7 @@ def test_two_ranks_under_torchrun_share_one_log(run, venv):
     log = run.folder / "ranks.jsonl"
     torchrun = ["-m", "torch.distributed.run", "--nproc_per_node=2", "--master_addr=127.0.0.1", f"--master_port={port}"]
     command = ["-m", "forcecpu", "--log", log, *torchrun, "--local_addr=127.0.0.1", FOLDER / "ranks.py"]
-    outcome = run.python(*command, venv=venv, card=True, log=log).ok()
+    outcome = run.python(*command, venv=venv, gpu=True, log=log).ok()
     moves = [record for record in outcome.records if record["api"] == "torch.nn.Module.to"]
     assert sorted(record["device"] for record in moves) == ["cuda:0", "cuda:1"]
-    assert len({record["pid"] for record in moves}) == 2 and outcome.card_contacts == []
+    assert len({record["pid"] for record in moves}) == 2 and outcome.gpu_contacts == []

@@ -31,13 +31,13 @@ def sparse(run):
     return doctor
 
 
-def test_a_sound_environment_fits_one_screen_and_the_card_is_not_touched(run):
-    outcome = run.command(command(), "--doctor", card=True, env={"FAKE_GPU_DRIVER_ONLY": 1}).ok()
-    assert {findings(outcome)[subject] for subject in ("toggle", "children", "card", "torch", "paddle")} == {"ok"}
+def test_a_sound_environment_fits_one_screen_and_the_gpu_is_not_touched(run):
+    outcome = run.command(command(), "--doctor", gpu=True, env={"FAKE_GPU_DRIVER_ONLY": 1}).ok()
+    assert {findings(outcome)[subject] for subject in ("toggle", "children", "gpu", "torch", "paddle")} == {"ok"}
     assert re.search(r"torch +2\.13\S*, CPU build: \d\d+ patches", outcome.stdout)
     assert re.search(r"paddle +3\.3\S*, CPU build: \d\d+ patches", outcome.stdout)
     assert len(outcome.stdout.splitlines()) <= 24 and outcome.stderr == ""
-    assert outcome.card_events and not outcome.card_contacts
+    assert outcome.gpu_events and not outcome.gpu_contacts
 
 
 def test_no_framework_is_no_fault_and_rules_are_listed_by_version(run, sparse):
@@ -75,9 +75,9 @@ def test_a_framework_that_crashes_on_import(sparse):
     assert "exit status 255" in outcome.stdout
 
 
-def test_a_card_that_something_else_uncovers(sparse):
+def test_a_gpu_that_something_else_uncovers(sparse):
     (sparse.site / "zz.pth").write_text(
         "import ctypes; ctypes.CDLL(None).unsetenv(b'CUDA_VISIBLE_DEVICES'); ctypes.CDLL('libcuda.so.1').cuInit(0)"
     )
-    outcome = sparse(card=True)
-    assert (outcome.status, findings(outcome)["card"]) == (1, "FAIL")
+    outcome = sparse(gpu=True)
+    assert (outcome.status, findings(outcome)["gpu"]) == (1, "FAIL")

@@ -1,4 +1,4 @@
-"""The card stays hidden whatever the script does with the variable, and children inherit the settings."""
+"""The GPU stays hidden whatever the script does with the variable, and children inherit the settings."""
 
 import json
 
@@ -6,12 +6,12 @@ import pytest
 
 pytestmark = pytest.mark.usefixtures("probe")
 
-# The child runs with -S, so that only the environment can hide the card from it, as from any other program.
+# The child runs with -S, so that only the environment can hide the GPU from it, as from any other program.
 PRELUDE = """
 import os, subprocess, sys
-from probe import sees_card
+from probe import sees_gpu
 NAME = "CUDA_VISIBLE_DEVICES"
-CHILD = [sys.executable, "-S", "-c", "import probe; print(probe.sees_card())"]
+CHILD = [sys.executable, "-S", "-c", "import probe; print(probe.sees_gpu())"]
 FRESH = {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "LD_PRELOAD", "FAKE_GPU_LOG")}
 """
 IN_PROCESS = [
@@ -38,24 +38,24 @@ IN_A_CHILD = [
     "os.execvpe(CHILD[0], CHILD, FRESH)",
     "os.spawnve(os.P_WAIT, CHILD[0], CHILD, os.environ)",
     "os.waitpid(os.posix_spawn(CHILD[0], CHILD, os.environ), 0)",
-    "os.wait() if os.fork() else print(sees_card())",
+    "os.wait() if os.fork() else print(sees_gpu())",
 ]
 
 
-def assert_only_forcecpu_hides_the_card(run, program):
-    assert run.bare(PRELUDE + program, card=True).ok().stdout == "True\n"
-    outcome = run(PRELUDE + program, card=True).ok()
-    assert (outcome.stdout, outcome.card_contacts) == ("False\n", [])
+def assert_only_forcecpu_hides_the_gpu(run, program):
+    assert run.bare(PRELUDE + program, gpu=True).ok().stdout == "True\n"
+    outcome = run(PRELUDE + program, gpu=True).ok()
+    assert (outcome.stdout, outcome.gpu_contacts) == ("False\n", [])
 
 
 @pytest.mark.parametrize("action", IN_PROCESS)
-def test_the_script_cannot_uncover_the_card_by_accident(run, action):
-    assert_only_forcecpu_hides_the_card(run, f"{action}\nprint(sees_card())")
+def test_the_script_cannot_uncover_the_gpu_by_accident(run, action):
+    assert_only_forcecpu_hides_the_gpu(run, f"{action}\nprint(sees_gpu())")
 
 
 @pytest.mark.parametrize("start", IN_A_CHILD)
 def test_nor_hand_it_to_a_child(run, start):
-    assert_only_forcecpu_hides_the_card(run, f"os.environ[NAME] = '0'\n{start}")
+    assert_only_forcecpu_hides_the_gpu(run, f"os.environ[NAME] = '0'\n{start}")
 
 
 def test_the_script_reads_its_own_value_back_and_keeps_its_own_dict(run):
@@ -69,11 +69,11 @@ mine = {"A": "b"}
 subprocess.run(["/bin/sh", "-c", "echo $A"], env=mine, stdout=sys.stderr)
 print(mine)
 """
-    bare, protected = run.bare(PRELUDE + program, card=True).ok(), run(PRELUDE + program, card=True).ok()
+    bare, protected = run.bare(PRELUDE + program, gpu=True).ok(), run(PRELUDE + program, gpu=True).ok()
     assert (protected.stdout, protected.stderr) == (bare.stdout, bare.stderr)
 
 
-def test_other_makers_cards_are_hidden_the_same_way(run):
+def test_other_makers_gpus_are_hidden_the_same_way(run):
     names = [f"{maker}_VISIBLE_DEVICES" for maker in ("HIP", "ROCR", "XPU", "ASCEND_RT")]
     program = f"import os; os.environ.update(dict.fromkeys({names}, '0')); os.system('echo ${' $'.join(names)}')"
     assert run(program).ok().stdout == "-1 -1 -1 -1\n"

@@ -47,12 +47,12 @@ def test_follow_mode_obeys_the_flag_and_children_inherit_the_decision(run, way, 
     program = f"""
         {"import forcecpu.follow" if way == "import" else ""}
         import subprocess, sys
-        from probe import upload, sees_card
-        print(upload(), sees_card(), flush=True)
-        subprocess.run([sys.executable, "-c", "from probe import *; print(upload(), sees_card())"], check=True)
+        from probe import upload, sees_gpu
+        print(upload(), sees_gpu(), flush=True)
+        subprocess.run([sys.executable, "-c", "from probe import *; print(upload(), sees_gpu())"], check=True)
     """
     if way == "runner":
-        outcome = run(program, flag, options=["--mode", "follow"], card=True)
+        outcome = run(program, flag, options=["--mode", "follow"], gpu=True)
     else:
-        outcome = run.bare(program, flag, env={"FORCECPU": "follow" if way == "variable" else None}, card=True)
+        outcome = run.bare(program, flag, env={"FORCECPU": "follow" if way == "variable" else None}, gpu=True)
     assert outcome.ok().stdout == f"{on_cpu} {not on_cpu}\n" * 2

@@ -1,4 +1,4 @@
-"""A job for two cards. Each rank compares its numbers with those of one process that has the whole batch."""
+"""A job for two GPUs. Each rank compares its numbers with those of one process that has the whole batch."""
 
 import os
 
@@ -25,7 +25,7 @@ def train_from_pretrained_weights(rank):
         net.set_state_dict(paddle.load("pretrained.pdparams"))
     part = paddle.DataParallel(paddle.nn.SyncBatchNorm.convert_sync_batchnorm(part))
     images = np.random.default_rng(0).normal(size=(5, 1, 2, 2)).astype("float32")
-    # Paddle 2.6 has no gradients for an empty batch, on a card either.
+    # Paddle 2.6 has no gradients for an empty batch, on a GPU either.
     for split in (3, 5) if paddle.__version__ >= "3" else (3,):
         rows = slice(split, None) if rank else slice(split)
         expected, result = whole(paddle.to_tensor(images)), part(paddle.to_tensor(images[rows]).cuda())

@@ -1,4 +1,4 @@
-"""A two-rank job written for two cards. Each rank compares itself with one process that has the whole batch."""
+"""A two-rank job written for two GPUs. Each rank compares itself with one process that has the whole batch."""
 
 import copy
 import os
@@ -11,12 +11,12 @@ rank = int(os.environ["LOCAL_RANK"])
 assert torch.cuda.is_available() and torch.cuda.device_count() > rank
 torch.cuda.set_device(rank)
 dist.init_process_group("nccl")
-card = torch.device("cuda", rank)
+gpu = torch.device("cuda", rank)
 
 torch.manual_seed(0)
 whole = nn.Sequential(nn.Conv1d(2, 3, 1), nn.BatchNorm1d(3), nn.Tanh(), nn.Conv1d(3, 1, 1))
 data = torch.randn(5, 2, 4) + 100
-model = nn.SyncBatchNorm.convert_sync_batchnorm(copy.deepcopy(whole)).to(card)
+model = nn.SyncBatchNorm.convert_sync_batchnorm(copy.deepcopy(whole)).to(gpu)
 model = nn.parallel.DistributedDataParallel(model, device_ids=[rank], output_device=rank)
 assert model.device_ids == [rank]
 for sizes in ([2, 3], [5, 0]):
@@ -32,7 +32,7 @@ for sizes in ([2, 3], [5, 0]):
 
 
 def mine(*shape):
-    return torch.full(shape, rank + 1.0, device=card)
+    return torch.full(shape, rank + 1.0, device=gpu)
 
 
 average, stacked, scattered = mine(1), mine(2, 2), mine(1)

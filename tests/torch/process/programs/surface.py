@@ -11,7 +11,7 @@ LEFT_ALONE = {
     r"\w+Storage": "builds an UntypedStorage, which is patched",
     r"\w*Error|cudaStatus": "exceptions and status codes",
     r"device_of": "a subclass of `device`, which is patched",
-    r"get_arch_list|get_gencode_flags|has_half|has_magma|[A-Z_]+": "describes the build, and needs no card",
+    r"get_arch_list|get_gencode_flags|has_half|has_magma|[A-Z_]+": "describes the build, and needs no GPU",
     r"amp|graphs|memory|nvtx|profiler|random|sparse|streams|jiterator|comm|nccl": "a module whose contents are patched",
     r"gds|tunable|green_contexts|graph_annotations": "a module of bindings that raise torch's own errors",
 }
