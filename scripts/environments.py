@@ -1,4 +1,4 @@
-"""Builds the virtual environments that the tests use, one per file in tests/requirements.
+"""Builds the virtual environments that the tests use, one per file in tests/harness/requirements.
 
 usage: python scripts/environments.py NAME...      prints each environment's interpreter
 
@@ -9,16 +9,17 @@ and a `# then: ARGUMENTS` line is a second `pip install`, for a package that bui
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import hashlib
 import os
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-REQUIREMENTS = ROOT / "tests" / "requirements"
+REQUIREMENTS = ROOT / "tests" / "harness" / "requirements"
 HOME = Path(os.environ.get("FORCECPU_ENVS") or Path.home() / ".cache" / "forcecpu" / "envs")
 
 
@@ -27,7 +28,8 @@ def python(name: str) -> Path:
     requirements = REQUIREMENTS / f"{name}.txt"
     listed = requirements.read_text()
     options = [word for words in _directives(listed, "pip") for word in words]
-    folder = HOME / name
+    # The small environment follows the Python that asks for it, so that one cache serves every version.
+    folder = HOME / (f"{name}-{sys.version_info.major}.{sys.version_info.minor}" if name == "quick" else name)
     interpreter = folder / "bin" / "python"
     # An editable install holds copies of the start-up files.
     copied = [ROOT / "pyproject.toml", *sorted((ROOT / "forcecpu" / "_startup").glob("*.*"))]
@@ -41,14 +43,21 @@ def python(name: str) -> Path:
         for arguments in _directives(listed, "then"):
             pip(*options, *arguments)
 
-    HOME.mkdir(parents=True, exist_ok=True)
-    with open(HOME / f"{name}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(folder.name):
         if not interpreter.exists():
             _run(sys.executable, "-m", "venv", "--clear", folder)
         _once(folder / "requirements.stamp", listed, install_requirements)
         _once(folder / "project.stamp", project, lambda: pip("--no-deps", "--editable", ROOT))
     return interpreter
+
+
+@contextlib.contextmanager
+def locked(name: str) -> Iterator[None]:
+    """Keeps two processes from building `name` at once."""
+    HOME.mkdir(parents=True, exist_ok=True)
+    with open(HOME / f"{name}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def _directives(listed: str, name: str) -> list[list[str]]:

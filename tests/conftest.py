@@ -1,24 +1,29 @@
-"""Every test of behaviour runs a real program in a process of its own, through the `run` fixture."""
+"""The fixtures for tests that start fresh processes. Tests that fork from a warm parent are harness/forking.py's."""
 
 import os
-import subprocess
 
 import pytest
 
-from tests.plumbing import probe  # noqa: F401
-from tests.support import FAKE_GPU, Runner
+pytest.register_assert_rewrite("tests.harness", "tests.paddle.helpers")
 
-# Tests that import the package must not have it switched on in pytest's own process.
+from tests.harness.runner import ROOT, QuickRunner, Runner  # noqa: E402
+
+pytest_plugins = ["tests.harness.forking"]
+
+# Importing the package must not switch it on in pytest's own process.
 os.environ["FORCECPU"] = "0"
 
 
-@pytest.fixture(scope="session")
-def fake_gpu_lib(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("fake_gpu")
-    subprocess.run(["sh", FAKE_GPU / "build.sh"], env={**os.environ, "FAKE_GPU_LIB": str(folder)}, check=True)
-    return folder
+@pytest.fixture
+def run(request, tmp_path):
+    """Runs programs with this interpreter, or in a test marked `framework` with that of the CPU builds."""
+    markers = {marker.name for marker in request.node.iter_markers()}
+    if markers.isdisjoint({"framework", "gpu_build", "library", "packaging", "heavy"}):
+        return QuickRunner(tmp_path)
+    return Runner(tmp_path, "cpu" if "framework" in markers else None)
 
 
 @pytest.fixture
-def run(tmp_path, fake_gpu_lib):
-    return Runner(tmp_path, fake_gpu_lib)
+def probe(run):
+    """Lets the test's programs import harness/probe.py, as in `from probe import upload, sees_gpu`."""
+    return run.write("probe.py", (ROOT / "tests" / "harness" / "probe.py").read_text())

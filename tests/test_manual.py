@@ -11,7 +11,7 @@ import textwrap
 
 import pytest
 
-from tests.support import ROOT, python
+from tests.harness.runner import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MARK = r"^ *<!-- (?:run|file: (\S+)) -->"
@@ -24,12 +24,13 @@ def read(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if "<!-- run -->" in read(page)], ids=lambda page: page.name)
+@pytest.mark.framework
 def test_the_examples_run(run, page):
     blocks = BLOCK.findall(read(page))
     assert len(blocks) == len(re.findall(MARK, read(page), re.MULTILINE)), "a mark has no block after it"
     folder = run.folder / "page"
     shutil.copytree(ROOT / "examples", folder / "examples", ignore=shutil.ignore_patterns("__pycache__"))
-    environ = {"PATH": f"{python('cpu').parent}{os.pathsep}{os.environ['PATH']}"}
+    environ = {"PATH": f"{run.interpreter().parent}{os.pathsep}{os.environ['PATH']}"}
     for name, language, text in blocks:
         if name:
             run.write(folder / name, text)

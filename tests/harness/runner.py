@@ -1,4 +1,4 @@
-"""Runs programs in the test environments, with or without forcecpu and the fake GPU."""
+"""Runs a program in a fresh process, with or without forcecpu and the fake GPU."""
 
 import functools
 import itertools
@@ -6,22 +6,24 @@ import json
 import os
 import re
 import subprocess
+import sys
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
 from scripts import environments
+from tests.harness import gpu as fake_gpu
 
 ROOT = environments.ROOT
-FAKE_GPU = ROOT / "tests" / "fake_gpu"
-PROGRAMS = ROOT / "tests" / "programs"
+COMMAND = Path(sys.executable).with_name("forcecpu")
 
 python = functools.cache(environments.python)
 
 
 def clean_environment(**extra):
     """This process's environment without anything of forcecpu's. A value of None removes a variable."""
-    ours = re.compile(r"FORCECPU|PYTEST_|PYTHONPATH|.*_VISIBLE_DEVICES")
+    # With PYTHONDONTWRITEBYTECODE, every process would compile the libraries that pip was told not to.
+    ours = re.compile(r"FORCECPU|PYTEST_|PYTHONPATH|PYTHONDONTWRITEBYTECODE|.*_VISIBLE_DEVICES")
     environ = {name: value for name, value in os.environ.items() if not ours.match(name)}
     environ.update({"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", **extra})
     return {name: str(value) for name, value in environ.items() if value is not None}
@@ -44,19 +46,19 @@ class Outcome:
 
     @property
     def gpu_uses(self):
-        """Contexts and allocations on the fake GPU."""
-        return [event for event in self.gpu_events if re.search(r" (context|alloc|pinned|oom) ", event)]
+        return fake_gpu.uses(self.gpu_events)
 
     @property
     def gpu_contacts(self):
-        """`gpu_uses`, and every time that the driver saw the GPU."""
-        return self.gpu_uses + [event for event in self.gpu_events if "devices=1" in event]
+        return fake_gpu.contacts(self.gpu_events)
 
 
 class Runner:
-    def __init__(self, folder, fake_gpu_lib):
+    """Runs programs in `folder`, by default with the interpreter of the environment `venv`, or else with this one."""
+
+    def __init__(self, folder, venv=None):
         self.folder = folder
-        self._fake_gpu_lib = fake_gpu_lib
+        self._venv = venv
         self._numbers = itertools.count(1)
 
     def write(self, name, source):
@@ -65,28 +67,33 @@ class Runner:
         path.write_text(textwrap.dedent(source).lstrip("\n"), encoding="utf-8")
         return path
 
+    def interpreter(self, venv=None):
+        venv = venv or self._venv
+        return python(venv) if venv else Path(sys.executable)
+
     def __call__(self, program, *arguments, options=(), **how):
-        """Runs `program`, a Path or source text, through the runner with a log."""
+        """Runs `program`, a Path or source text, through `python -m forcecpu` with a log."""
         log = self.folder / f"log{next(self._numbers)}.jsonl"
         return self.python("-m", "forcecpu", "--log", log, *options, self._path(program), *arguments, log=log, **how)
 
     def bare(self, program, *arguments, **how):
+        """Runs `program` with plain Python."""
         return self.python(self._path(program), *arguments, **how)
 
-    def python(self, *arguments, venv="cpu", **how):
-        return self.command(python(venv), *arguments, **how)
+    def computing(self, program, *arguments, **how):
+        """Runs a torch `program` without forcecpu on the fake GPU that computes, to see what a GPU would answer."""
+        return self.python(fake_gpu.KERNELS, self._path(program), *arguments, venv="torch-gpu", gpu=True, **how)
+
+    def python(self, *arguments, venv=None, **how):
+        return self.command(self.interpreter(venv), *arguments, **how)
 
     def command(self, *command, gpu=False, env=None, log=None, stdin=None, cwd=None, timeout=600):
-        """`GPU`: put the fake GPU in. `log`: the file to read records from afterwards."""
-        environ = clean_environment(**(env or {}))
+        """`gpu`: put the fake GPU in. `log`: the file to read records from afterwards."""
         gpu_log = self.folder / f"gpu{next(self._numbers)}.log"
-        if gpu:
-            environ["FAKE_GPU_LIB"] = str(self._fake_gpu_lib)
-            command = ("sh", FAKE_GPU / "with-fake-gpu", gpu_log, *command)
         done = subprocess.run(
-            list(map(str, command)),
+            list(map(str, fake_gpu.beside(gpu_log, *command) if gpu else command)),
             cwd=cwd or self.folder,
-            env=environ,
+            env=clean_environment(**(env or {})),
             input=stdin or "",
             capture_output=True,
             encoding="utf-8",
@@ -100,5 +107,22 @@ class Runner:
         return program if isinstance(program, Path) else self.write("program.py", program)
 
 
+class QuickRunner(Runner):
+    """For the tests that plain `pytest` runs, which must never set off the build of a large environment."""
+
+    def interpreter(self, venv=None):
+        assert venv is None, f"a test that uses {venv!r} needs one of the markers in pyproject.toml"
+        return super().interpreter()
+
+
+def assert_refused(outcome, *words):
+    """Bad input: one line that names the cause, a failing status, and no program run."""
+    assert (outcome.stdout, outcome.stderr.count("\n")) == ("", 1), outcome.stderr
+    assert outcome.status != 0
+    assert outcome.stderr.startswith("forcecpu: ")
+    for word in words:
+        assert word in outcome.stderr
+
+
 def _lines(path):
-    return Path(path).read_text().splitlines() if path and Path(path).exists() else []
+    return Path(path).read_text(encoding="utf-8").splitlines() if path and Path(path).exists() else []

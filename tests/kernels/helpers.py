@@ -1,5 +1,4 @@
-import contextlib
-import re
+"""What the tests of the kernels' numbers share."""
 
 import torch
 
@@ -37,13 +36,3 @@ def some_rois(images, height, width, scale):
     ]
     boxes = torch.cat((corners, torch.tensor(awkward, dtype=torch.float64))) / scale
     return torch.cat((torch.randint(images, (len(boxes), 1)), boxes), 1)
-
-
-@contextlib.contextmanager
-def raises(kind, pattern):
-    try:
-        yield
-    except kind as error:
-        assert re.search(pattern, str(error)), error
-    else:
-        raise AssertionError(f"no {kind.__name__} that says {pattern}")

@@ -2,14 +2,15 @@ import inspect
 import itertools
 
 import flash_attn
+import pytest
 import torch
 from flash_attn import flash_attn_func, flash_attn_varlen_func, flash_attn_with_kvcache
 from flash_attn.bert_padding import pad_input, unpad_input, unpad_input_for_concatenated_sequences
 from flash_attn.flash_attn_interface import flash_attn_unpadded_func
 from flash_attn.layers.rotary import RotaryEmbedding, apply_rotary_emb
-from tools import close, raises, randn, strided, with_gradients
 
 import forcecpu
+from tests.kernels.helpers import close, randn, strided, with_gradients
 
 
 def by_loop(q, k, v, causal=False, window_size=(-1, -1), softmax_scale=None, softcap=0, alibi_slopes=None, shift=None):
@@ -45,13 +46,13 @@ def bounds(*lengths):
     return torch.tensor([0, *itertools.accumulate(lengths)], dtype=torch.int32)
 
 
-def check_masks_line_up_at_the_bottom_right():
+def test_masks_line_up_at_the_bottom_right():
     shapes, windows = ((5, 5), (2, 6), (6, 2), (1, 4), (3, 0)), ((-1, -1), (2, 1), (0, 0), (-1, 1), (1, -1))
     for (queries, keys), causal, window in itertools.product(shapes, (False, True), windows):
         compare(qkv(queries, keys), causal=causal, window_size=window)
 
 
-def check_heads_scale_softcap_and_alibi():
+def test_heads_scale_softcap_and_alibi():
     for key_heads in (1, 4):
         compare(qkv(4, 6, key_heads), softmax_scale=0.7, causal=True)
     compare(qkv(4, 6), softcap=0.8, softmax_scale=2.0, window_size=(2, 0))
@@ -59,12 +60,12 @@ def check_heads_scale_softcap_and_alibi():
     compare(qkv(6, 4), alibi_slopes=torch.rand(2, 4), causal=True)
 
 
-def check_long_sequences_go_in_blocks():
+def test_long_sequences_go_in_blocks():
     inputs = qkv(530, 560, batch=1)
     close(flash_attn_func(*inputs, window_size=(20, 3)), by_loop(*inputs, window_size=(20, 3)))
 
 
-def check_half_non_contiguous_and_empty_inputs():
+def test_half_non_contiguous_and_empty_inputs():
     for dtype in (torch.float16, torch.bfloat16):
         inputs = [strided(tensor.to(dtype)) for tensor in qkv(5, 7)]
         expected = by_loop(*(tensor.double() for tensor in inputs), causal=True).to(dtype)
@@ -75,22 +76,22 @@ def check_half_non_contiguous_and_empty_inputs():
     assert flash_attn_func(*qkv(3, 3, batch=0), causal=True).shape == (0, 3, 4, 8)
 
 
-def check_dropout_drops_and_rescales():
+def test_dropout_drops_and_rescales():
     q, k, _ = qkv(200, 1, 4)
     for window in ((-1, -1), (500, 500)):
         output = flash_attn_func(q, k, torch.ones_like(k), 0.5, window_size=window)
         assert output.unique().tolist() == [0, 2]
 
 
-def check_log_sum_exp():
+def test_log_sum_exp():
     q, k, v = qkv(3, 5, 4)
     output, lse, _ = flash_attn_func(q, k, v, return_attn_probs=True)
     close((output, lse), (by_loop(q, k, v), (torch.einsum("bqhd,bkhd->bhqk", q, k) / 8**0.5).logsumexp(3).float()))
-    with raises(forcecpu.UnsupportedOnCpuError, "return_attn_probs with dropout"):
+    with pytest.raises(forcecpu.UnsupportedOnCpuError, match="return_attn_probs with dropout"):
         flash_attn_func(q, k, v, 0.1, return_attn_probs=True)
 
 
-def check_variable_lengths():
+def test_variable_lengths():
     queries, keys = (3, 0, 5, 1, 2), (4, 2, 2, 6, 0)
     lengths = (bounds(*queries), bounds(*keys), 5, 6)
     inputs = [tensor[0] for tensor in qkv(sum(queries), sum(keys))]
@@ -102,11 +103,11 @@ def check_variable_lengths():
     actual = with_gradients(lambda *tensors: flash_attn_varlen_func(*tensors, *lengths, causal=True), *inputs)
     close(actual, with_gradients(one_by_one, *inputs))
     close(flash_attn_unpadded_func(*inputs, *lengths, 0.0, causal=True), one_by_one(*inputs, shift=0))
-    with raises(RuntimeError, "cu_seqlens must rise"):
+    with pytest.raises(RuntimeError, match="cu_seqlens must rise"):
         flash_attn_varlen_func(*inputs, bounds(99), bounds(3), 99, 3)
 
 
-def check_packed_forms():
+def test_packed_forms():
     q, k, v = qkv(5, 5, 4)
     packed, expected, both = torch.stack((q, k, v), 2), by_loop(q, k, v, causal=True), bounds(5, 5)
     close(flash_attn.flash_attn_qkvpacked_func(packed, 0.0, None, True), expected)
@@ -119,7 +120,7 @@ def check_packed_forms():
     assert "window_size" in inspect.signature(flash_attn.flash_attn_qkvpacked_func).parameters
 
 
-def check_caches_plain_and_paged():
+def test_caches_plain_and_paged():
     q, k, v = qkv(2, 8)
     lengths = torch.tensor([3, 6], dtype=torch.int32)
     new = [torch.stack((tensor[0, 3:5], tensor[1, 6:8])) for tensor in (k, v)]
@@ -138,7 +139,7 @@ def check_caches_plain_and_paged():
     )
     close(swapped[0][0], k[1])
     close(flash_attn_with_kvcache(q, k, v, cache_leftpad=torch.tensor([2, 2])), by_loop(q, k[:, 2:], v[:, 2:]))
-    with raises(RuntimeError, "room for only 8"):
+    with pytest.raises(RuntimeError, match="room for only 8"):
         flash_attn_with_kvcache(q, k, v, *new, cache_seqlens=7)
 
 
@@ -153,7 +154,7 @@ def turned(x, angles, interleaved):
     return result
 
 
-def check_rotary_embeddings():
+def test_rotary_embeddings():
     x, angles = randn(2, 5, 3, 8), randn(9, 3)
     tables = (angles.cos(), angles.sin())
     for interleaved, inplace in itertools.product((False, True), repeat=2):
@@ -173,7 +174,7 @@ def check_rotary_embeddings():
     )
 
 
-def check_the_rotary_layer():
+def test_the_rotary_layer():
     packed = randn(2, 5, 3, 4, 8)
     angles = torch.arange(1.0, 6)[:, None].double() / 100 ** (torch.arange(0, 8, 2) / 8)
 
@@ -194,7 +195,7 @@ def check_the_rotary_layer():
     assert not torch.allclose(scaled[:, :, 0].norm(), packed[:, :, 0].norm())
 
 
-def check_padding_helpers_in_both_releases_forms():
+def test_padding_helpers_in_both_releases_forms():
     x, mask = randn(2, 4, 3), torch.tensor([[0, 1, 1, 1], [1, 1, 0, 0]])
     tokens, indices, cumulative, longest = unpad_input(x, mask)
     assert (indices.tolist(), cumulative.tolist(), cumulative.dtype, longest) == (

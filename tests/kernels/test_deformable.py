@@ -1,10 +1,11 @@
 import _ext
+import pytest
 import torch
 from dcn import deform_conv_cuda, deform_pool_cuda
-from tools import close, raises, randn, strided, with_gradients
 from torchvision.ops import deform_conv2d
 
 import forcecpu
+from tests.kernels.helpers import close, randn, strided, with_gradients
 
 SPARE = torch.empty(0)
 
@@ -56,19 +57,19 @@ class Layer:
             close(self.actual(modulated, grad, convert), (output, grads), check_dtype=False, **tolerance)
 
 
-def check_geometries_match_torchvision():
+def test_geometries_match_torchvision():
     Layer().compare()
     Layer(groups=1, moving=1).compare()
     Layer(kernel=(1, 1), stride=(1, 1), padding=(0, 0), dilation=(1, 1), groups=1, moving=2).compare()
 
 
-def check_batches_past_the_original_limit():
+def test_batches_past_the_original_limit():
     # The second is more than one chunk.
     for images in (65, 320):
         Layer(images, stride=(1, 1), padding=(2, 4), moving=2).compare()
 
 
-def check_zero_offsets_are_a_convolution_with_one_sided_gradients():
+def test_zero_offsets_are_a_convolution_with_one_sided_gradients():
     layer = Layer(padding=(0, 0))
     layer.offset.zero_()
     layer.compare(torch.Tensor.float, atol=1e-4, rtol=1e-4)
@@ -76,7 +77,7 @@ def check_zero_offsets_are_a_convolution_with_one_sided_gradients():
     close(layer.actual(False, expected)[0], expected)
 
 
-def check_samples_outside_read_nothing_and_have_no_gradient():
+def test_samples_outside_read_nothing_and_have_no_gradient():
     layer = Layer(1, (1, 1), (1, 1), (0, 0), (1, 1), 1, 1)
     layer.x.fill_(torch.inf)
     for shift in (-1 - torch.arange(7.0)[:, None], 1e30, torch.nan):
@@ -85,11 +86,11 @@ def check_samples_outside_read_nothing_and_have_no_gradient():
         assert not any(tensor.any() for tensor in (output, *grads))
 
 
-def check_non_contiguous_inputs_and_buffers():
+def test_non_contiguous_inputs_and_buffers():
     Layer().compare(strided)
 
 
-def check_half_inputs():
+def test_half_inputs():
     for dtype, tolerance in ((torch.float16, 0.02), (torch.bfloat16, 0.15)):
         layer = Layer()
         for tensor in layer.inputs(True):
@@ -99,7 +100,7 @@ def check_half_inputs():
         layer.compare(lambda tensor, dtype=dtype: tensor.to(dtype), atol=tolerance, rtol=tolerance)
 
 
-def check_autocast_does_not_reach_inside():
+def test_autocast_does_not_reach_inside():
     layer = Layer()
     output, grad, _ = layer.expected(False)
     for device in ("cuda", "cpu"):
@@ -108,14 +109,14 @@ def check_autocast_does_not_reach_inside():
             close(actual[0], output.float(), atol=1e-4, rtol=1e-4)
 
 
-def check_an_empty_batch():
+def test_an_empty_batch():
     layer = Layer(images=0)
     for modulated in (False, True):
         _, grads = layer.actual(modulated, randn(0, 4, 4, 10))
         assert not grads[2].any()
 
 
-def check_an_image_without_a_batch_and_accumulated_weight_gradient():
+def test_an_image_without_a_batch_and_accumulated_weight_gradient():
     layer = Layer(images=1)
     expected, grad, grads = layer.expected(False)
     x, offset, output, total = layer.x[0], layer.offset[0], torch.empty_like(expected[0]), torch.ones_like(layer.weight)
@@ -126,7 +127,7 @@ def check_an_image_without_a_batch_and_accumulated_weight_gradient():
     close((output, total), (expected[0], 1 + 0.5 * grads[2]))
 
 
-def check_dcn_v2_returns_its_results():
+def test_dcn_v2_returns_its_results():
     layer = Layer(groups=1)
     output, grad, (of_x, of_offset, of_weight, of_bias, of_mask) = layer.expected(True)
     tensors, settings = (layer.x, layer.weight, layer.bias, layer.offset, layer.mask), (*layer.height_first[:8], 3)
@@ -134,13 +135,15 @@ def check_dcn_v2_returns_its_results():
     close(_ext.dcn_v2_backward(*tensors, grad, *settings), [of_x, of_offset, of_mask, of_weight, of_bias])
 
 
-def check_bad_shapes_are_refused():
+def test_bad_shapes_are_refused():
     layer = Layer()
     layer.offset = layer.offset[:, 2:]
-    with raises(RuntimeError, r"offset must have the shape \(2, 36, 4, 10\)"):
+    with pytest.raises(RuntimeError, match=r"offset must have the shape \(2, 36, 4, 10\)"):
         layer.actual(False, randn(2, 4, 4, 10))
 
 
-def check_deformable_pooling_imports_and_says_that_it_is_missing():
-    with raises(forcecpu.UnsupportedOnCpuError, "dcn.deform_pool_cuda.deform_psroi_pooling_cuda_forward"):
+def test_deformable_pooling_imports_and_says_that_it_is_missing():
+    with pytest.raises(
+        forcecpu.UnsupportedOnCpuError, match=r"dcn\.deform_pool_cuda\.deform_psroi_pooling_cuda_forward"
+    ):
         deform_pool_cuda.deform_psroi_pooling_cuda_forward()

@@ -1,8 +1,10 @@
 import itertools
 
 import MultiScaleDeformableAttention as kernels
+import pytest
 import torch
-from tools import close, raises, randn, with_gradients
+
+from tests.kernels.helpers import close, randn, with_gradients
 
 SHAPES, STARTS = torch.tensor([[3, 4], [2, 1]]), torch.tensor([0, 12])
 
@@ -29,27 +31,27 @@ def both_ways(grad, value, *sampling):
     return kernels.ms_deform_attn_forward(*arguments, 64), tuple(kernels.ms_deform_attn_backward(*arguments, grad, 64))
 
 
-def check_values_and_gradients_match_loops():
+def test_values_and_gradients_match_loops():
     # The second is more than one chunk.
     for tensors in (inputs(), inputs(700, 512)):
         expected, grad, grads = with_gradients(by_loops, *tensors)
         close(both_ways(grad, *tensors), (expected, grads))
 
 
-def check_half_inputs_keep_their_dtype():
+def test_half_inputs_keep_their_dtype():
     tensors = [tensor.half() for tensor in inputs()]
     expected, grad, grads = with_gradients(by_loops, *(tensor.double() for tensor in tensors))
     close(both_ways(grad.half(), *tensors), (expected.half(), [one.half() for one in grads]), atol=0.02, rtol=0.02)
 
 
-def check_locations_that_are_not_finite_read_nothing():
+def test_locations_that_are_not_finite_read_nothing():
     value, locations, weights = inputs()
     for location in (torch.nan, torch.inf, -1e30):
         output, grads = both_ways(randn(2, 3, 10), value, locations.fill_(location), weights)
         assert not any(tensor.any() for tensor in (output, *grads))
 
 
-def check_levels_that_do_not_fit_are_refused():
+def test_levels_that_do_not_fit_are_refused():
     value, *sampling = inputs()
-    with raises(RuntimeError, "level 1 ends past the last pixel"):
+    with pytest.raises(RuntimeError, match="level 1 ends past the last pixel"):
         kernels.ms_deform_attn_forward(value[:, 1:], SHAPES, STARTS, *sampling, 64)

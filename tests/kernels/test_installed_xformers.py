@@ -1,12 +1,13 @@
 import functools
 
 import flash_attn
+import pytest
 import torch
-from tools import close, raises, randn, with_gradients
 from xformers import ops
 from xformers.ops.fmha import attn_bias as masks
 
 import forcecpu
+from tests.kernels.helpers import close, randn, with_gradients
 
 
 def by_definition(q, k, v, bias=0, scale=None):
@@ -18,7 +19,7 @@ def inputs(batch, *heads, queries=5):
     return randn(batch, queries, *heads, 8), randn(batch, 7, *heads, 8), randn(batch, 7, *heads, 4)
 
 
-def check_every_layout_with_a_scale_and_a_learnt_bias():
+def test_every_layout_with_a_scale_and_a_learnt_bias():
     for heads in ((), (3,), (2, 3)):
         tensors = (*inputs(2, *heads), randn(2, *heads, 5, 7))
         for given in (tensors[:3], tensors):
@@ -27,7 +28,7 @@ def check_every_layout_with_a_scale_and_a_learnt_bias():
         assert ops.memory_efficient_attention(*tensors).is_contiguous()
 
 
-def check_masks_are_what_xformers_says_that_they_are():
+def test_masks_are_what_xformers_says_that_they_are():
     blocks = masks.BlockDiagonalMask.from_seqlens([2, 3], [3, 4])
     for mask in (
         masks.LowerTriangularMask(),
@@ -44,7 +45,7 @@ def check_masks_are_what_xformers_says_that_they_are():
         close(actual, with_gradients(functools.partial(by_definition, bias=bias), *tensors))
 
 
-def check_half_inputs_a_chosen_operator_and_autocast():
+def test_half_inputs_a_chosen_operator_and_autocast():
     tensors = [tensor.half().cuda().requires_grad_() for tensor in inputs(2, 3)]
     expected = by_definition(*(tensor.double() for tensor in tensors))
     close(ops.memory_efficient_attention(*tensors, op=ops.MemoryEfficientAttentionFlashAttentionOp), expected.half())
@@ -54,23 +55,23 @@ def check_half_inputs_a_chosen_operator_and_autocast():
     assert not output.requires_grad
 
 
-def check_dropout_keeps_the_mean():
+def test_dropout_keeps_the_mean():
     q, v = torch.zeros(1, 200, 1, 8), torch.ones(1, 200, 1, 8)
     output = ops.memory_efficient_attention(q, q, v, p=0.5)
     assert output.std() > 0.03 and abs(output.mean() - 1) < 0.03
 
 
-def check_inputs_that_xformers_refuses_are_refused():
+def test_inputs_that_xformers_refuses_are_refused():
     q, k, v = inputs(2, 3)
-    with raises(ValueError, "do not fit"):
+    with pytest.raises(ValueError, match="do not fit"):
         ops.memory_efficient_attention(q, k[:1], v[:1])
-    with raises(ValueError, "one dtype"):
+    with pytest.raises(ValueError, match="one dtype"):
         ops.memory_efficient_attention(q.float(), k, v)
-    with raises(ValueError, "a batch of 1"):
+    with pytest.raises(ValueError, match="a batch of 1"):
         ops.memory_efficient_attention(q, k, v, masks.BlockDiagonalMask.from_seqlens([2, 3], [3, 4]))
 
 
-def check_indexing():
+def test_indexing():
     index, tensors = torch.tensor([3, 0]), (randn(4, 2, 3), randn(2, 2, 3), randn(3))
     close(
         with_gradients(lambda x, source, scaling: ops.scaled_index_add(x + 0, index, source, scaling, 0.5), *tensors),
@@ -82,7 +83,7 @@ def check_indexing():
     close(ops.index_select_cat([first, second], [index, index[:1].int()]), expected)
 
 
-def check_it_imports_beside_the_stand_in_for_flash_attn():
+def test_it_imports_beside_the_stand_in_for_flash_attn():
     assert ops.fmha.flash.FLASH_VERSION == flash_attn.__version__
-    with raises(forcecpu.UnsupportedOnCpuError, "flash_attn_2_cuda.fwd"):
+    with pytest.raises(forcecpu.UnsupportedOnCpuError, match=r"flash_attn_2_cuda\.fwd"):
         flash_attn.flash_attn_interface.flash_attn_gpu.fwd()

@@ -4,12 +4,13 @@ import itertools
 import alt_cuda_corr
 import channelnorm_cuda
 import correlation_cuda
+import pytest
 import resample2d_cuda
 import torch
-from tools import close, raises, randn, with_gradients
 from torch.nn import functional
 
 import forcecpu
+from tests.kernels.helpers import close, randn, with_gradients
 
 
 def correlated_by_loops(first, second, padding, reach, stride, spacing):
@@ -23,7 +24,7 @@ def correlated_by_loops(first, second, padding, reach, stride, spacing):
     return torch.stack(products, 1).view(len(first), -1, len(rows), len(columns))
 
 
-def check_flownet_correlation_matches_loops():
+def test_flownet_correlation_matches_loops():
     images = randn(2, 3, 4, 5), randn(2, 3, 4, 5)
     for padding, reach, stride, spacing in ((2, 2, 1, 1), (3, 3, 1, 2), (0, 1, 1, 1), (2, 1, 2, 1)):
         geometry = {"padding": padding, "reach": reach, "stride": stride, "spacing": spacing}
@@ -37,13 +38,13 @@ def check_flownet_correlation_matches_loops():
             close(tuple(buffers), grads)
 
 
-def check_settings_at_which_flownets_kernels_go_out_of_bounds_are_refused():
+def test_settings_at_which_flownets_kernels_go_out_of_bounds_are_refused():
     x = randn(1, 2, 4, 4)
-    with raises(forcecpu.UnsupportedOnCpuError, "kernel_size=3"):
+    with pytest.raises(forcecpu.UnsupportedOnCpuError, match="kernel_size=3"):
         correlation_cuda.forward(x, x, x, x, x, 1, 3, 1, 1, 1, 1)
-    with raises(forcecpu.UnsupportedOnCpuError, "stride1=2"):
+    with pytest.raises(forcecpu.UnsupportedOnCpuError, match="stride1=2"):
         correlation_cuda.backward(x, x, x, x, x, x, x, 1, 1, 1, 2, 1, 1)
-    with raises(forcecpu.UnsupportedOnCpuError, "kernel_size=2"):
+    with pytest.raises(forcecpu.UnsupportedOnCpuError, match="kernel_size=2"):
         resample2d_cuda.forward(x, x, x, 2, True)
 
 
@@ -58,7 +59,7 @@ def warped(image, flow, mode="bilinear"):
     return sampled(image, pixels + flow.permute(0, 2, 3, 1), padding_mode="border", mode=mode)
 
 
-def check_warping_matches_grid_sample():
+def test_warping_matches_grid_sample():
     image, flow = randn(2, 3, 5, 6), 3 * randn(2, 2, 5, 6)
     expected, grad, grads = with_gradients(warped, image, flow)
     output, *buffers = map(torch.zeros_like, (image, image, flow))
@@ -69,14 +70,14 @@ def check_warping_matches_grid_sample():
     close(output, warped(image, flow, "nearest"))
 
 
-def check_a_flow_of_zero_has_the_gradient_towards_the_next_pixel():
+def test_a_flow_of_zero_has_the_gradient_towards_the_next_pixel():
     image, flow = torch.randn(1, 1, 7, 11), torch.zeros(1, 2, 7, 11)
     of_flow = torch.empty_like(flow)
     resample2d_cuda.backward(image, flow, torch.ones_like(image), torch.zeros_like(image), of_flow, 1, True)
     close(of_flow[:, :1], functional.pad(image.diff(dim=3), (0, 1)))
 
 
-def check_channel_norm_has_no_gradient_at_zero():
+def test_channel_norm_has_no_gradient_at_zero():
     x = randn(2, 3, 4, 5)
     x[0, :, 0, 0] = 0
     expected, grad, (of_x,) = with_gradients(lambda x: x.norm(dim=1, keepdim=True), x)
@@ -92,7 +93,7 @@ def correlated_by_sampling(first, second, centres, radius):
     return torch.einsum("bhwc,sbcnhw->bnshw", first, torch.stack(images).unflatten(3, centres.shape[1:3]))
 
 
-def check_raft_correlation_matches_grid_sample():
+def test_raft_correlation_matches_grid_sample():
     # The second is more than one chunk.
     for channels, radius in ((3, 1), (1024, 2)):
         images, centres = (randn(2, 5, 6, channels), randn(2, 3, 4, channels)), 2 + 3 * randn(2, 2, 5, 6, 2)

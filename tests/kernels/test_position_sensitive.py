@@ -3,7 +3,8 @@ import math
 
 import torch
 from psroialign.PSROIAlign.model import _C
-from tools import close, randn, some_rois, strided, with_gradients
+
+from tests.kernels.helpers import close, randn, some_rois, strided, with_gradients
 
 SCALE, OUTPUTS, SIZE = 0.25, 2, 3
 SHAPE = (3, OUTPUTS * SIZE * SIZE, 8, 10)
@@ -76,7 +77,7 @@ def inputs():
     return randn(*SHAPE).half().double(), some_rois(SHAPE[0], *SHAPE[2:], SCALE).half().double()
 
 
-def check_align_takes_the_largest_sample_in_any_layout_and_precision():
+def test_align_takes_the_largest_sample_in_any_layout_and_precision():
     features, rois = inputs()
     for sampling, bins in ((2, (3, 3)), (0, (3, 3)), (1, (2, 5))):
         output, grad, (expected,) = with_gradients(lambda f, n=sampling, b=bins: align_by_loop(f, rois, n, b), features)
@@ -86,21 +87,21 @@ def check_align_takes_the_largest_sample_in_any_layout_and_precision():
         close(half, (output.half(), expected.half()), atol=0.01, rtol=0.01)
 
 
-def check_align_sends_a_tie_to_the_first_sample():
+def test_align_sends_a_tie_to_the_first_sample():
     rois, grad = torch.tensor([[0.0, 4, 4, 28, 28]], dtype=torch.float64), torch.ones(1, OUTPUTS, 3, 3).double()
     features = torch.zeros(SHAPE).double()
     expected = torch.autograd.grad(align_by_loop(features.requires_grad_(), rois, 2, (3, 3)), features, grad)[0]
     close(align(features, rois, grad, 2)[1], expected)
 
 
-def check_pool_takes_the_mean():
+def test_pool_takes_the_mean():
     features, rois = inputs()
     output, grad, (expected,) = with_gradients(lambda features: pool_by_loop(features, rois), features)
     close(pool(features, rois, grad), (output, expected))
     close(pool(features, rois, grad, strided), (output, expected))
 
 
-def check_no_regions_and_regions_outside():
+def test_no_regions_and_regions_outside():
     features = randn(*SHAPE)
     for rois in (randn(0, 5), torch.tensor([[0.0, -90, -90, -50, -50]])):
         grad = randn(len(rois), OUTPUTS, SIZE, SIZE)

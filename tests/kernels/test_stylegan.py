@@ -1,16 +1,17 @@
 import itertools
 
+import pytest
 import torch
 from ops import fused_act_ext, upfirdn2d_ext
-from tools import close, raises, randn, strided, with_gradients
 from torch.nn import functional
 
 import forcecpu
+from tests.kernels.helpers import close, randn, strided, with_gradients
 
 NONE = torch.empty(0)
 
 
-def check_the_activation_and_its_derivatives():
+def test_the_activation_and_its_derivatives():
     for shape in ((5, 3), (2, 3, 4, 5), (0, 3, 2)):
         x, bias = randn(*shape), randn(3)
 
@@ -38,7 +39,7 @@ def filtered_by_loops(x, taps, up_x, up_y, down_x, down_y, left, right, top, bot
     return output[:, ::down_y, ::down_x]
 
 
-def check_resampling_matches_loops():
+def test_resampling_matches_loops():
     taps = randn(4, 3)
     for settings in ((1, 1, 1, 1, 2, 1, 2, 1), (2, 2, 1, 1, 2, 1, 2, 1), (2, 3, 3, 2, -1, 2, 3, -2)):
         for x in (randn(2, 5, 6, 3), randn(1, 5, 6, 1), randn(0, 5, 6, 1)):
@@ -46,7 +47,9 @@ def check_resampling_matches_loops():
     assert upfirdn2d_ext.upfirdn2d(randn(1, 5, 6, 1).half(), taps.half(), *settings).dtype == torch.float16
 
 
-def check_a_namesake_with_other_arguments_is_refused():
+def test_a_namesake_with_other_arguments_is_refused():
     # NVIDIA's StyleGAN has an upfirdn2d of its own, with another layout, a flip and a gain.
-    with raises(forcecpu.UnsupportedOnCpuError, "arguments are not those of the stand-in.*register_kernel"):
+    with pytest.raises(
+        forcecpu.UnsupportedOnCpuError, match=r"arguments are not those of the stand-in.*register_kernel"
+    ):
         upfirdn2d_ext.upfirdn2d(randn(1, 1, 4, 4), randn(2, 2), 1, 1, 1, 1, 0, 0, 0, 0, False, 1.0)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from forcecpu import libraries
+from forcecpu.patching import rules
 
 CATALOGUE = libraries.catalogue()
 
@@ -97,11 +98,12 @@ def test_a_library_is_neither_imported_nor_read_about_until_the_program_imports_
         import sys
         def loaded():
             return sorted(name for name in sys.modules if name.startswith(("forcecpu.libraries.p", "transformers")))
-        assert "forcecpu.patching.rules" not in sys.modules
+        assert sys.argv[1] not in sys.modules
         import transformers
+        assert sys.argv[1] in sys.modules
         print(loaded(), "forcecpu.libraries.transformers" in sys.modules, "wrapt" in sys.modules)
     """
-    assert run(program).ok().stdout == "['transformers'] True False\n"
+    assert run(program, rules.__name__).ok().stdout == "['transformers'] True False\n"
 
 
 def test_every_file_has_a_trigger():

@@ -1,12 +1,13 @@
-"""Each library, asked for the GPU, gives its CPU answer. The programs are tests/programs/libraries/run_*.py."""
+"""Each library, asked for the GPU, gives its CPU answer. The programs are programs/run_*.py."""
 
 import json
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
 from forcecpu import libraries
-from tests.support import PROGRAMS, ROOT
+from scripts.environments import REQUIREMENTS
 
 
 class Program(NamedTuple):
@@ -60,7 +61,7 @@ CASES.append(pytest.param("transformers", _ON_THE_CUDA_BUILD, id="transformers-c
 
 
 def path_of(name):
-    return PROGRAMS / "libraries" / f"run_{name}.py"
+    return Path(__file__).with_name("programs") / f"run_{name}.py"
 
 
 def up_to_rounding(value):
@@ -72,6 +73,7 @@ def up_to_rounding(value):
 
 
 @pytest.mark.parametrize(("name", "program"), CASES)
+@pytest.mark.library
 def test_asked_for_the_gpu_it_gives_its_cpu_answer(run, name, program):
     how = {"venv": program.venv, "env": {"HOME": run.folder}}
     run.bare(path_of(name), "cpu", **how).ok()
@@ -100,6 +102,7 @@ def test_asked_for_the_gpu_it_gives_its_cpu_answer(run, name, program):
         assert [missing for missing in report["missing"] if not missing.startswith(program.other_versions)] == []
 
 
+@pytest.mark.library
 def test_follow_mode_obeys_the_flag_that_ppdet_ignores(run):
     how = {"venv": "paddle-gpu", "gpu": True, "env": {"HOME": run.folder}}
     assert run.bare(path_of("ppdet"), "cpu", **how).gpu_uses
@@ -110,7 +113,7 @@ def test_follow_mode_obeys_the_flag_that_ppdet_ignores(run):
 
 def test_every_library_has_a_program_and_its_tested_versions_are_the_pinned_ones():
     sources = [path_of(name).read_text().rpartition("finish(")[2] for name in PROGRAMS_BY_NAME]
-    pins = {line for path in (ROOT / "tests" / "requirements").glob("*.txt") for line in path.read_text().split()}
+    pins = {line for path in REQUIREMENTS.glob("*.txt") for line in path.read_text().split()}
     for file, library in libraries.catalogue().items():
         assert any(f'"{file}"' in source for source in sources), file
         for distribution, versions in library.TESTED.items():

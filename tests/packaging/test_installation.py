@@ -2,18 +2,15 @@
 
 import shutil
 import subprocess
-import sys
-import sysconfig
 import tarfile
 import zipfile
-from pathlib import Path
 
 import pytest
 
-from tests.plumbing import empty_environment, pip
-from tests.support import ROOT, clean_environment
+from tests.harness.installing import empty_environment, pip
+from tests.harness.runner import ROOT, clean_environment, python
 
-pytestmark = pytest.mark.xdist_group("installation")
+pytestmark = [pytest.mark.packaging, pytest.mark.xdist_group("installation")]
 
 JOB = """
 import paddle
@@ -37,14 +34,14 @@ def depot(tmp_path_factory):
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, source)
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
-    build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", folder]
+    build = [python("cpu"), "-m", "build", "--no-isolation", "--outdir", folder]
     environ = {name: value for name, value in clean_environment().items() if not name.startswith("GIT_")}
     for command in ([*git, "init"], [*git, "add", "."], [*git, "commit", "-m", "Copy"], build):
         subprocess.run(command, cwd=source, env=environ, check=True, capture_output=True)
     pip("download", "--dest", folder / "wheels", "wrapt", "loguru", "hatchling", "editables")
-    # Paddle is borrowed from this environment, through links that leave our own packages out.
+    # Paddle is borrowed from the CPU builds' environment, through links that leave our own packages out.
     (folder / "borrowed").mkdir()
-    for entry in Path(sysconfig.get_path("purelib")).iterdir():
+    for entry in next(python("cpu").parent.parent.glob("lib/*/site-packages")).iterdir():
         if entry.suffix not in (".pth", ".dist-info") and not any(name in entry.name for name in (*OURS, "__")):
             (folder / "borrowed" / entry.name).symlink_to(entry)
     return folder
@@ -73,7 +70,7 @@ def test_install_use_and_uninstall(run, depot, installer, source):
             start = ["pip", "--python", interpreter, action, *(["--yes"] if action == "uninstall" else [])]
         else:
             start = ["uv", "pip", action, "--python", interpreter]
-        run.command(sys.executable, "-m", *start, *arguments, env=environ).ok()
+        run.command(python("cpu"), "-m", *start, *arguments, env=environ).ok()
 
     manage("install", "--no-index", "--find-links", depot / "wheels", *target)
     job, with_import = run.write("job.py", JOB), run.write("with_import.py", "import forcecpu" + JOB)

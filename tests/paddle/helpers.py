@@ -1,18 +1,17 @@
-import contextlib
+"""What the forked tests of Paddle share."""
+
 import sys
 
 import numpy as np
 import paddle
+import pytest
 
 import forcecpu
 
 PADDLE_3 = not paddle.__version__.startswith("2.")
 GPU_BUILD = paddle.version.cuda() not in (None, "False")
 
-
-def paddle_3_only(check):
-    """Marks a check of an API that Paddle 2.6 lacks. The test reads the mark from the source."""
-    return check if PADDLE_3 else None
+paddle_3_only = pytest.mark.skipif(not PADDLE_3, reason="Paddle 2.6 lacks this API")
 
 
 def on_host(values, dtype="float32"):
@@ -41,13 +40,3 @@ def allocations():
 
 def this_line():
     return sys._getframe(1).f_lineno
-
-
-@contextlib.contextmanager
-def raises(kind, *words):
-    try:
-        yield
-    except kind as error:
-        assert all(word in str(error) for word in words), error
-    else:
-        raise AssertionError(f"no {kind.__name__}")

@@ -6,12 +6,12 @@ import numpy as np
 import paddle
 from paddle import nn
 from paddle.nn import functional as F
-from tools import close, on_host
 
 import forcecpu
+from tests.paddle.helpers import close, on_host
 
 
-def check_log_softmax_has_no_floor_on_the_gpu():
+def test_log_softmax_has_no_floor_on_the_gpu():
     paddle.set_device("gpu")
     x = paddle.to_tensor([[0.0, -100, -np.inf]], stop_gradient=False)
     logs = F.log_softmax(x)
@@ -22,7 +22,7 @@ def check_log_softmax_has_no_floor_on_the_gpu():
     close(x.grad, [[-1, 1, 0]])
 
 
-def check_cross_entropy_has_no_ceiling_on_the_gpu():
+def test_cross_entropy_has_no_ceiling_on_the_gpu():
     paddle.set_device("gpu")
     x = paddle.to_tensor([[0.0, -100], [0, -200], [0, 0]], stop_gradient=False)
     labels = paddle.to_tensor([1, 255, 0])
@@ -34,7 +34,7 @@ def check_cross_entropy_has_no_ceiling_on_the_gpu():
     close(x.grad, [[1, -1], [0, 0], [-0.5, 0.5]])
 
 
-def check_the_hosts_tensors_keep_the_cpus_answers():
+def test_the_hosts_tensors_keep_the_cpus_answers():
     paddle.set_device("cpu")
     x, tenths = on_host([0.0, -100]), paddle.full([2**20], 0.1)
     before = F.log_softmax(x).tolist(), tenths.mean().item()
@@ -42,7 +42,7 @@ def check_the_hosts_tensors_keep_the_cpus_answers():
     assert (F.log_softmax(x).tolist(), tenths.mean().item()) == before
 
 
-def check_half_precision_is_unchanged_in_a_program_without_the_gpu():
+def test_half_precision_is_unchanged_in_a_program_without_the_gpu():
     def product():
         x = paddle.linspace(0.1, 0.9, 50).astype("bfloat16")
         return (x * x).numpy().tolist()
@@ -53,7 +53,7 @@ def check_half_precision_is_unchanged_in_a_program_without_the_gpu():
     assert ours == product()
 
 
-def check_long_sums_do_not_drift():
+def test_long_sums_do_not_drift():
     paddle.set_device("gpu")
     count = 2**20
     x = paddle.full([count], 0.1)
@@ -69,7 +69,7 @@ def check_long_sums_do_not_drift():
     close(x.grad[:1] * count, [1])
 
 
-def check_norms_of_large_images_do_not_drift():
+def test_norms_of_large_images_do_not_drift():
     paddle.set_device("gpu")
     values = np.random.default_rng(0).uniform(0.7, 0.9, (1, 1, 1024, 1024)).astype("float32")
     expected = (values - values.mean(dtype="float64")) / np.sqrt(values.var(dtype="float64") + 1e-5)
@@ -80,7 +80,7 @@ def check_norms_of_large_images_do_not_drift():
         assert norm.bias.grad.sum().item() == 2**20
 
 
-def check_adam_takes_the_same_steps_with_sparse_gradients():
+def test_adam_takes_the_same_steps_with_sparse_gradients():
     paddle.set_device("gpu")
     tables = [nn.Embedding(2, 1, sparse=sparse, weight_attr=nn.initializer.Constant(1.0)) for sparse in (False, True)]
     for table in tables:
@@ -92,7 +92,7 @@ def check_adam_takes_the_same_steps_with_sparse_gradients():
     close(tables[1].weight, tables[0].weight)
 
 
-def check_a_recurrent_layer_can_be_copied_and_moved_after_it_has_run():
+def test_a_recurrent_layer_can_be_copied_and_moved_after_it_has_run():
     paddle.set_device("gpu")
     net, x = nn.LSTM(2, 3), paddle.ones([1, 2, 2])
     expected = net(x)[0]
@@ -101,7 +101,7 @@ def check_a_recurrent_layer_can_be_copied_and_moved_after_it_has_run():
     close(net(x.cpu())[0], expected)
 
 
-def check_a_recurrent_layers_dropout_has_the_cpus_gradient():
+def test_a_recurrent_layers_dropout_has_the_cpus_gradient():
     gradients = []
     for device in ("cpu", "gpu"):
         paddle.set_device(device)
@@ -112,7 +112,7 @@ def check_a_recurrent_layers_dropout_has_the_cpus_gradient():
     close(*gradients)
 
 
-def check_half_precision_rounds_to_the_nearest_value():
+def test_half_precision_rounds_to_the_nearest_value():
     paddle.set_device("gpu")
     x = paddle.to_tensor([1 - 2**-13, -1 + 2**-13, 1 + 2**-13, np.inf, np.nan], stop_gradient=False)
     for dtype in ("float16", "bfloat16"):

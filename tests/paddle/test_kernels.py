@@ -4,10 +4,11 @@ import importlib
 
 import numpy as np
 import paddle
+import pytest
 from paddle.incubate.nn import functional as fused
-from tools import close, paddle_3_only, raises
 
 import forcecpu
+from tests.paddle.helpers import close, paddle_3_only
 
 flash = importlib.import_module("paddle.nn.functional.flash_attention")
 random = np.random.default_rng(0)
@@ -30,7 +31,7 @@ def upload(*arrays, dtype="float16"):
     return [paddle.to_tensor(array, dtype, stop_gradient=False) for array in arrays]
 
 
-def check_flash_attention_with_grouped_heads_and_a_longer_key():
+def test_flash_attention_with_grouped_heads_and_a_longer_key():
     arrays = [random.normal(size=shape) for shape in ((1, 3, 4, 8), (1, 5, 2, 8), (1, 5, 2, 8))]
     for causal in (False, True):
         query, key, value = upload(*arrays)
@@ -43,13 +44,13 @@ def check_flash_attention_with_grouped_heads_and_a_longer_key():
     assert any(attempt.kind == "kernel" for attempt in forcecpu.attempts())
 
 
-def check_attention_with_a_mask():
+def test_attention_with_a_mask():
     *arrays, mask = [random.normal(size=shape) for shape in [(1, 3, 2, 8)] * 3 + [(1, 1, 3, 3)]]
     result = paddle.nn.functional.scaled_dot_product_attention(*upload(*arrays, mask))
     close(result[0], attention(*(array[0] for array in arrays), mask=mask[0, 0]), 5e-3)
 
 
-def check_attention_over_sequences_of_different_lengths():
+def test_attention_over_sequences_of_different_lengths():
     arrays = random.normal(size=(3, 5, 2, 8))
     ends = paddle.to_tensor([0, 2, 5], "int32")
     result, _ = flash.flash_attn_unpadded(*upload(*arrays), ends, ends, 3, 3, 0.5, causal=True)
@@ -58,7 +59,7 @@ def check_attention_over_sequences_of_different_lengths():
 
 
 @paddle_3_only
-def check_packed_attention():
+def test_packed_attention():
     packed = random.normal(size=(2, 3, 3, 2, 8))
     result, _ = flash.flash_attn_qkvpacked(*upload(packed))
     close(result, [attention(*sequence.swapaxes(0, 1)) for sequence in packed], 5e-3)
@@ -68,7 +69,7 @@ def check_packed_attention():
     close(result[3:], attention(*packed[1].swapaxes(0, 1)), 5e-3)
 
 
-def check_memory_efficient_attention():
+def test_memory_efficient_attention():
     from paddle.incubate.nn.attn_bias import LowerTriangularMask
     from paddle.incubate.nn.memory_efficient_attention import memory_efficient_attention
 
@@ -76,7 +77,7 @@ def check_memory_efficient_attention():
     close(memory_efficient_attention(*upload(*arrays), LowerTriangularMask())[0], attention(*arrays[:, 0], True), 5e-3)
 
 
-def check_fused_layers():
+def test_fused_layers():
     arrays = [random.normal(size=shape) for shape in ((2, 3), (3, 4), (4,))]
     x, weight, bias = upload(*arrays, dtype="float32")
     expected = arrays[0] @ arrays[1] + arrays[2]
@@ -86,7 +87,7 @@ def check_fused_layers():
     close(paddle.incubate.softmax_mask_fuse_upper_triangle(paddle.ones([1, 1, 2, 2]))[0, 0], [[1, 0], [0.5, 0.5]])
 
 
-def check_rotary_embedding_turns_each_pair_by_its_angle():
+def test_rotary_embedding_turns_each_pair_by_its_angle():
     array = random.normal(size=(1, 3, 2, 4))
     angles = np.outer(np.arange(3), [1, 0.01])
     turns = np.exp(1j * angles)[None, :, None]
@@ -100,13 +101,14 @@ def check_rotary_embedding_turns_each_pair_by_its_angle():
     close(result, np.concatenate([expected.real, expected.imag], -1))
 
 
-def check_a_kernel_without_a_stand_in_names_itself_and_the_line():
+def test_a_kernel_without_a_stand_in_names_itself_and_the_line():
     (x,) = upload(np.ones((1, 2, 8)))
-    with raises(RuntimeError, "weight_dequantize", __file__, "switch the fused path off"):
+    with pytest.raises(RuntimeError, match="weight_dequantize") as caught:
         paddle.nn.quant.weight_dequantize(x[0].tile([32, 8]).astype("int8"), paddle.ones([64]), out_dtype="float32")
+    assert __file__ in str(caught.value) and "switch the fused path off" in str(caught.value)
 
 
-def check_sync_batch_norm_on_one_rank_is_batch_norm():
+def test_sync_batch_norm_on_one_rank_is_batch_norm():
     (x,) = upload(random.normal(size=(4, 2, 3)), dtype="float32")
     synced, plain = paddle.nn.SyncBatchNorm(2), paddle.nn.BatchNorm1D(2)
     close(synced(x), plain(x))
@@ -120,7 +122,7 @@ def normalised(x, centre=True):
     return x / np.sqrt((x**2).mean(-1, keepdims=True) + 1e-5)
 
 
-def check_fused_norms():
+def test_fused_norms():
     x, residual, weight, bias = values = [random.normal(size=shape) for shape in ((2, 8), (2, 8), 8, 8)]
     given, added, scale, shift = upload(*values, dtype="float32")
     result, total = fused.fused_rms_norm(given, scale, None, 1e-5, 1, bias=shift, residual=added)[:2]
@@ -132,7 +134,7 @@ def check_fused_norms():
     close(result, normalised(x + residual + bias) * weight)
 
 
-def check_the_fused_encoder_layer_is_the_plain_one():
+def test_the_fused_encoder_layer_is_the_plain_one():
     x, mask = upload(random.normal(size=(2, 3, 8)), random.normal(size=(2, 2, 3, 3)), dtype="float32")
     for before in (False, True):
         plain = paddle.nn.TransformerEncoderLayer(8, 2, 16, 0.0, normalize_before=before)
@@ -146,7 +148,7 @@ def check_the_fused_encoder_layer_is_the_plain_one():
         close(layer(x, mask), plain(x, mask), 1e-4)
 
 
-def check_sparse_products_and_their_gradients():
+def test_sparse_products_and_their_gradients():
     matrix = random.normal(size=(2, 3, 4)) * (random.random((2, 3, 4)) < 0.5)
     other = random.normal(size=(2, 4, 2))
     dense, y = upload(matrix, other, dtype="float32")
@@ -160,7 +162,7 @@ def check_sparse_products_and_their_gradients():
     close(dense.grad, (np.ones((2, 3, 2)) @ other.transpose(0, 2, 1)) * (matrix != 0))
 
 
-def check_margin_cross_entropy():
+def test_margin_cross_entropy():
     cosines = random.uniform(-0.9, 0.9, (2, 3))
     scores = cosines.copy()
     scores[[0, 1], [2, 0]] = np.cos(1.1 * np.arccos(cosines[[0, 1], [2, 0]]) + 0.5) - 0.2
@@ -173,7 +175,7 @@ def check_margin_cross_entropy():
     close(loss, -np.log(softmax[[0, 1], [2, 0]]).mean())
 
 
-def check_top_p_sampling_draws_from_the_likeliest_classes():
+def test_top_p_sampling_draws_from_the_likeliest_classes():
     paddle.seed(0)
     probabilities, top_p = upload(np.tile([0.1, 0.3, 0.6], (2000, 1)), np.full(2000, 0.8), dtype="float32")
     scores, ids = paddle.tensor.top_p_sampling(probabilities, top_p)

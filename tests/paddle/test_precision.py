@@ -1,11 +1,14 @@
 """Half precision and amp: a GPU's dtypes, and float32's values up to rounding."""
 
 import contextlib
+import re
 
 import numpy as np
 import paddle
 import paddle.nn.functional as F
-from tools import PADDLE_3, close, paddle_3_only, raises
+import pytest
+
+from tests.paddle.helpers import PADDLE_3, close, paddle_3_only
 
 HALVES = {"float16": 1e-2, "bfloat16": 6e-2}
 OPERATORS = {
@@ -29,7 +32,7 @@ OPERATORS = {
 }
 
 
-def check_operators_and_their_gradients_in_half():
+def test_operators_and_their_gradients_in_half():
     paddle.set_device("gpu")
     values = np.random.default_rng(0).permutation(16).reshape(4, 4) / 8 - 0.9375
     for dtype, tolerance in HALVES.items():
@@ -47,23 +50,23 @@ def check_operators_and_their_gradients_in_half():
             close(low.grad.astype("float32") / scale, high.grad / scale, tolerance)
 
 
-def check_half_is_served_although_no_device_was_named():
+def test_half_is_served_although_no_device_was_named():
     x = paddle.ones([2, 2]).astype("float16")
     close(x @ x, [[2, 2], [2, 2]])
 
 
-def check_factories_in_half():
+def test_factories_in_half():
     for dtype in HALVES:
         made = [paddle.rand([2], dtype), paddle.randn([2], dtype), paddle.eye(2, dtype=dtype), paddle.ones([2], dtype)]
         made += [paddle.arange(2, dtype=dtype), paddle.linspace(0, 1, 2, dtype)]
         assert {tensor.dtype for tensor in made} == {getattr(paddle, dtype)}
 
 
-def check_a_long_sum_does_not_stall():
+def test_a_long_sum_does_not_stall():
     assert paddle.ones([5000], "float16").sum().item() == 5000
 
 
-def check_in_place_arithmetic_in_half_reaches_the_base_of_a_view():
+def test_in_place_arithmetic_in_half_reaches_the_base_of_a_view():
     x = paddle.ones([2, 2], "float16")
     x[0].add_(paddle.ones([2], "float16"))
     x[1, 1] = 7
@@ -71,7 +74,7 @@ def check_in_place_arithmetic_in_half_reaches_the_base_of_a_view():
     close(x, [[2, 2], [3, 7]])
 
 
-def check_layers_are_built_and_trained_in_half():
+def test_layers_are_built_and_trained_in_half():
     paddle.set_device("gpu")
     paddle.set_default_dtype("float16")
     net = paddle.nn.Sequential(
@@ -89,7 +92,7 @@ def check_layers_are_built_and_trained_in_half():
     assert net[1]._mean.abs().sum().item() > 0
 
 
-def check_autocast_gives_a_gpus_dtypes():
+def test_autocast_gives_a_gpus_dtypes():
     paddle.set_device("gpu")
     x = paddle.ones([2, 2])
     for dtype in HALVES:
@@ -105,14 +108,14 @@ def check_autocast_gives_a_gpus_dtypes():
     assert (x @ x).dtype == paddle.float32
 
 
-def check_autocast_stays_off_on_the_cpu():
+def test_autocast_stays_off_on_the_cpu():
     paddle.set_device("cpu")
     with paddle.amp.auto_cast():
         assert (paddle.ones([2, 2]) @ paddle.ones([2, 2])).dtype == paddle.float32
     assert not paddle.amp.GradScaler().is_enable()
 
 
-def check_the_scaler_skips_a_step_that_overflows():
+def test_the_scaler_skips_a_step_that_overflows():
     paddle.set_device("gpu")
     net = paddle.nn.Linear(1, 1, weight_attr=paddle.nn.initializer.Constant(1.0), bias_attr=False)
     optimizer = paddle.optimizer.SGD(0.5, parameters=net.parameters())
@@ -130,7 +133,7 @@ def check_the_scaler_skips_a_step_that_overflows():
     assert scaler.state_dict()["scale"].item() == 2.0**15
 
 
-def check_level_two_keeps_small_steps_in_the_master_weights():
+def test_level_two_keeps_small_steps_in_the_master_weights():
     paddle.set_device("gpu")
     for kind in (paddle.optimizer.SGD, paddle.optimizer.Momentum, paddle.optimizer.Adam, paddle.optimizer.AdamW):
         results = []
@@ -150,7 +153,7 @@ def check_level_two_keeps_small_steps_in_the_master_weights():
         close(results[1], results[0], 5e-4)
 
 
-def check_recompute_repeats_the_forward_pass_under_autocast():
+def test_recompute_repeats_the_forward_pass_under_autocast():
     from paddle.distributed.fleet.utils import recompute
 
     paddle.set_device("gpu")
@@ -164,7 +167,7 @@ def check_recompute_repeats_the_forward_pass_under_autocast():
     close(x.grad, [[4, 4], [4, 4]])
 
 
-def check_a_compiled_layer_runs_in_half():
+def test_a_compiled_layer_runs_in_half():
     paddle.set_device("gpu")
     net = paddle.nn.Linear(2, 1, weight_attr=paddle.nn.initializer.Constant(2.0))
     net.to(dtype="float16")
@@ -172,17 +175,18 @@ def check_a_compiled_layer_runs_in_half():
     assert (result.dtype, result.item()) == (paddle.float16, 4.0)
 
 
-def check_a_static_program_in_half_runs_or_says_how():
+def test_a_static_program_in_half_runs_or_says_how():
     paddle.enable_static()
     x = paddle.static.data("x", [2, 2], "float16")
     y = F.relu(x @ x + x)
-    with contextlib.nullcontext() if PADDLE_3 else raises(RuntimeError, __file__, "build the program in float32"):
+    refusal = f"(?s){re.escape(__file__)}.*build the program in float32"
+    with contextlib.nullcontext() if PADDLE_3 else pytest.raises(RuntimeError, match=refusal):
         (out,) = paddle.static.Executor("gpu").run(feed={"x": np.ones((2, 2), "float16")}, fetch_list=[y])
         assert (out.dtype, out.tolist()) == (np.float16, [[3, 3], [3, 3]])
 
 
 @paddle_3_only
-def check_the_torch_style_autocast():
+def test_the_torch_style_autocast():
     paddle.set_device("gpu")
     x = paddle.ones([2, 2])
     with paddle.cuda.amp.autocast():

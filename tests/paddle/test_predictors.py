@@ -4,10 +4,11 @@ import os
 
 import numpy as np
 import paddle
+import pytest
 from paddle import inference
-from tools import PADDLE_3, allocations, close, raises
 
 import forcecpu
+from tests.paddle.helpers import PADDLE_3, allocations, close
 
 
 class Upsampler(paddle.nn.Layer):
@@ -39,7 +40,7 @@ def answer(predictor, x):
     return predictor.get_output_handle(predictor.get_output_names()[0]).copy_to_cpu()
 
 
-def check_tensorrt_and_its_settings_are_swallowed():
+def test_tensorrt_and_its_settings_are_swallowed():
     config, x, expected = export()
     config.enable_memory_optim()
     config.enable_use_gpu(200, 1, inference.PrecisionType.Half)
@@ -56,7 +57,7 @@ def check_tensorrt_and_its_settings_are_swallowed():
     ]
 
 
-def check_other_accelerators_are_swallowed():
+def test_other_accelerators_are_swallowed():
     config, x, expected = export()
     for enable in (lambda c: c.enable_xpu(), lambda c: c.enable_custom_device("npu", 1), lambda c: c.enable_ipu()):
         other = inference.Config(config)
@@ -65,7 +66,7 @@ def check_other_accelerators_are_swallowed():
     assert [attempt.device for attempt in forcecpu.attempts() if attempt.kind == "device"] == ["xpu", "npu:1", "ipu"]
 
 
-def check_handles_outlive_the_retreat_from_onednn():
+def test_handles_outlive_the_retreat_from_onednn():
     config, x, expected = export(factor=2)
     config.enable_use_gpu(100, 0)
     predictor = inference.create_predictor(config)
@@ -77,7 +78,7 @@ def check_handles_outlive_the_retreat_from_onednn():
         close(result.copy_to_cpu(), expected * scale, 1e-4)
 
 
-def check_clones_pools_and_tensor_inputs():
+def test_clones_pools_and_tensor_inputs():
     config, x, expected = export(factor=2)
     config.enable_use_gpu(100, 0)
     close(answer(inference.create_predictor(inference.Config(config)).clone(), x), expected, 1e-4)
@@ -86,16 +87,16 @@ def check_clones_pools_and_tensor_inputs():
     close(answer((pool.retrieve if PADDLE_3 else pool.retrive)(1), x), expected, 1e-4)
 
 
-def check_a_bad_input_still_raises_paddles_error():
+def test_a_bad_input_still_raises_paddles_error():
     config, x, expected = export()
     config.enable_use_gpu(100, 0)
     predictor = inference.create_predictor(config)
-    with raises(ValueError, "channels"):
+    with pytest.raises(ValueError, match="channels"):
         answer(predictor, np.ones((1, 3, 4, 4), "float32"))
     close(answer(predictor, x), expected, 1e-4)
 
 
-def check_the_threads_and_onednn_are_chosen_unless_the_user_chose():
+def test_the_threads_and_onednn_are_chosen_unless_the_user_chose():
     from forcecpu.frameworks.paddle.inference import ported
 
     config = inference.Config()
@@ -107,14 +108,14 @@ def check_the_threads_and_onednn_are_chosen_unless_the_user_chose():
     assert (ported(config, True).cpu_math_library_num_threads(), ported(config, True).mkldnn_enabled()) == (1, False)
 
 
-def check_a_cpu_predictor_is_paddles_own():
+def test_a_cpu_predictor_is_paddles_own():
     config, _, _ = export()
     config.enable_use_gpu(100, 0)
     config.disable_gpu()
     assert type(inference.create_predictor(config)) is inference.Predictor
 
 
-def check_a_download_of_an_output_survives_the_next_run():
+def test_a_download_of_an_output_survives_the_next_run():
     config, x, expected = export()
     config.enable_use_gpu(100, 0)
     assert config.use_gpu()
@@ -137,7 +138,7 @@ class Mixed(paddle.nn.Layer):
         return y.astype("float32") * self.steps.astype("float32"), y
 
 
-def check_a_model_that_was_exported_in_half_precision():
+def test_a_model_that_was_exported_in_half_precision():
     paddle.set_device("gpu")
     for dtype in ("float16", "bfloat16"):
         net, x = Mixed(dtype), paddle.rand([1, 1, 4, 4]).astype(dtype)

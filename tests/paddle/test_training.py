@@ -4,14 +4,15 @@ import numpy as np
 import paddle
 from paddle import nn
 from paddle.distributed.fleet.utils import recompute
-from tools import PADDLE_3, allocations, close, is_on_gpu
+
+from tests.paddle.helpers import PADDLE_3, allocations, close, is_on_gpu
 
 
 def ones(inputs=2, outputs=1):
     return nn.Linear(inputs, outputs, weight_attr=nn.initializer.Constant(1.0), bias_attr=False)
 
 
-def check_an_optimisers_state_is_on_the_gpu_and_logged():
+def test_an_optimisers_state_is_on_the_gpu_and_logged():
     paddle.set_device("cpu")
     net = ones(100, 10)
     paddle.set_device("gpu")
@@ -23,7 +24,7 @@ def check_an_optimisers_state_is_on_the_gpu_and_logged():
     assert all(is_on_gpu(value) for name, value in optimizer.state_dict().items() if "moment" in name)
 
 
-def check_merged_optimisers_keep_small_steps_in_the_master_weights():
+def test_merged_optimisers_keep_small_steps_in_the_master_weights():
     paddle.set_device("gpu")
     for make, options in ((paddle.optimizer.Adam, {}), (paddle.optimizer.Momentum, {"momentum": 0.0})):
         net = nn.Sequential(ones(1, 1), ones(1, 1))
@@ -36,7 +37,7 @@ def check_merged_optimisers_keep_small_steps_in_the_master_weights():
         assert [layer.weight.item() for layer in net] == [np.float16(0.998)] * 2
 
 
-def check_master_gradients_add_up_in_float32():
+def test_master_gradients_add_up_in_float32():
     paddle.set_device("gpu")
     net = nn.Sequential(ones(1, 1), ones(1, 1), ones(1, 1))
     optimizer = paddle.optimizer.SGD(0.0, parameters=net.parameters())
@@ -52,7 +53,7 @@ def check_master_gradients_add_up_in_float32():
         optimizer.clear_grad()
 
 
-def check_recomputation_repeats_its_dropout():
+def test_recomputation_repeats_its_dropout():
     paddle.set_device("gpu")
     for reentrant in (True, False):
         x = paddle.to_tensor([1.0] * 64, stop_gradient=False)
@@ -61,7 +62,7 @@ def check_recomputation_repeats_its_dropout():
         close(x.grad, y)
 
 
-def check_the_high_level_model_casts_its_network_at_level_two():
+def test_the_high_level_model_casts_its_network_at_level_two():
     paddle.set_device("gpu")
     model = paddle.Model(ones())
     optimizer = paddle.optimizer.SGD(0.125, parameters=model.parameters())
@@ -71,14 +72,14 @@ def check_the_high_level_model_casts_its_network_at_level_two():
     close(model.network.weight, [[0.875], [0.875]])
 
 
-def check_autocast_widens_for_operators_that_a_gpu_has_only_in_float32():
+def test_autocast_widens_for_operators_that_a_gpu_has_only_in_float32():
     paddle.set_device("gpu")
     x = paddle.full([1, 1], 2.0**-20, "float16")
     with paddle.amp.auto_cast():
         assert paddle.linalg.inv(x).item() == 2**20
 
 
-def check_a_static_program_with_mixed_precision_trains():
+def test_a_static_program_with_mixed_precision_trains():
     paddle.enable_static()
     paddle.set_device("gpu")
     x, net = paddle.static.data("x", [None, 2]), ones()
@@ -98,7 +99,7 @@ def check_a_static_program_with_mixed_precision_trains():
     assert [executor.run(feed=feed, fetch_list=[loss])[0].item() for _ in range(2)] == [2, 1]
 
 
-def check_a_compiled_function_with_half_precision_inside():
+def test_a_compiled_function_with_half_precision_inside():
     paddle.set_device("gpu")
 
     def casting(x):
@@ -113,7 +114,7 @@ def check_a_compiled_function_with_half_precision_inside():
         close(paddle.jit.to_static(function, full_graph=True)(paddle.ones([2, 2])), [[2, 2], [2, 2]])
 
 
-def check_a_translated_function_runs_beside_a_half_tensor():
+def test_a_translated_function_runs_beside_a_half_tensor():
     paddle.set_device("cpu")
     paddle.ones([1], "float16")
 

@@ -5,7 +5,8 @@ import gc
 
 import numpy as np
 import paddle
-from tools import PADDLE_3, allocations, close, is_on_gpu, on_host, paddle_3_only, shares_memory
+
+from tests.paddle.helpers import PADDLE_3, allocations, close, is_on_gpu, on_host, paddle_3_only, shares_memory
 
 
 def _placement_follows_operators():
@@ -27,17 +28,17 @@ def _placement_follows_operators():
     assert is_on_gpu(host + gpu)
 
 
-def check_results_stay_on_their_inputs_device_when_the_default_is_the_host():
+def test_results_stay_on_their_inputs_device_when_the_default_is_the_host():
     paddle.set_device("cpu")
     _placement_follows_operators()
 
 
-def check_results_stay_on_their_inputs_device_when_the_default_is_the_gpu():
+def test_results_stay_on_their_inputs_device_when_the_default_is_the_gpu():
     paddle.set_device("gpu")
     _placement_follows_operators()
 
 
-def check_tensors_keep_their_placement_when_the_default_changes():
+def test_tensors_keep_their_placement_when_the_default_changes():
     paddle.set_device("cpu")
     early = paddle.ones([1]) * 2
     paddle.set_device("gpu")
@@ -46,7 +47,7 @@ def check_tensors_keep_their_placement_when_the_default_changes():
     assert (is_on_gpu(early), is_on_gpu(late), is_on_gpu(paddle.ones([1]))) == (False, True, False)
 
 
-def check_a_download_of_a_result_is_a_snapshot():
+def test_a_download_of_a_result_is_a_snapshot():
     paddle.set_device("gpu")
     total = paddle.ones([2]) + 1
     snapshot = total.cpu()
@@ -54,7 +55,7 @@ def check_a_download_of_a_result_is_a_snapshot():
     assert (snapshot.tolist(), total.tolist()) == ([2.0, 2.0], [20.0, 20.0])
 
 
-def check_gradients_are_on_their_parameters_device():
+def test_gradients_are_on_their_parameters_device():
     paddle.set_device("cpu")
     layer = paddle.nn.Linear(1, 1)
     layer.to("gpu")
@@ -64,13 +65,13 @@ def check_gradients_are_on_their_parameters_device():
     assert snapshot.tolist() == [[3.0]]
 
 
-def check_cuda_of_a_result_keeps_the_gradient_when_no_device_was_set():
+def test_cuda_of_a_result_keeps_the_gradient_when_no_device_was_set():
     layer = paddle.nn.Linear(1, 1)
     layer(paddle.to_tensor([[3.0]])).cuda().backward()
     assert layer.weight.grad.tolist() == [[3.0]]
 
 
-def check_to_takes_the_placement_of_another_tensor():
+def test_to_takes_the_placement_of_another_tensor():
     paddle.set_device("cpu")
     gpu = on_host([1], "int64").cuda()
     moved = on_host([2.5]).to(gpu)
@@ -78,7 +79,7 @@ def check_to_takes_the_placement_of_another_tensor():
     assert not is_on_gpu(moved.to(on_host([1.0])))
 
 
-def check_to_changes_the_tensor_itself_only_in_paddle_2():
+def test_to_changes_the_tensor_itself_only_in_paddle_2():
     x = on_host([1.0])
     assert is_on_gpu(x.to("gpu", "float64"))
     assert is_on_gpu(x) != PADDLE_3
@@ -86,7 +87,7 @@ def check_to_changes_the_tensor_itself_only_in_paddle_2():
 
 
 @paddle_3_only
-def check_to_takes_a_tensors_place_or_device():
+def test_to_takes_a_tensors_place_or_device():
     for default in ("gpu", "cpu"):
         paddle.set_device(default)
         host = on_host([1.0])
@@ -97,25 +98,25 @@ def check_to_takes_a_tensors_place_or_device():
         assert not shares_memory(gpu.to("gpu", copy=True), gpu)
 
 
-def check_pinning_copies():
+def test_pinning_copies():
     host = on_host([1.0])
     pinned = host.pin_memory()
     assert not shares_memory(host, pinned) and not shares_memory(pinned, pinned.cuda())
 
 
-def check_the_tensor_class_takes_a_place():
+def test_the_tensor_class_takes_a_place():
     paddle.set_device("cpu")
     assert is_on_gpu(paddle.Tensor(np.ones(2, "float32"), paddle.CUDAPlace(0)))
     assert allocations() == [("paddle.Tensor", 8)]
 
 
-def check_sparse_tensors_are_logged():
+def test_sparse_tensors_are_logged():
     sparse = paddle.sparse.sparse_coo_tensor([[0], [1]], [2.0], [2, 2], place="gpu")
     assert sparse.to_dense().tolist() == [[0.0, 2.0], [0.0, 0.0]]
     assert allocations()
 
 
-def check_a_layer_moves_in_place_and_is_counted_once():
+def test_a_layer_moves_in_place_and_is_counted_once():
     paddle.set_device("cpu")
     layer = paddle.nn.Sequential(paddle.nn.Linear(2, 3), paddle.nn.BatchNorm1D(3))
     weight = layer[0].weight
@@ -127,7 +128,7 @@ def check_a_layer_moves_in_place_and_is_counted_once():
     assert allocations() == [("paddle.nn.Layer.to", (6 + 3 + 4 * 3) * 4)], allocations()
 
 
-def check_a_layers_weights_are_not_held_twice():
+def test_a_layers_weights_are_not_held_twice():
     paddle.set_device("cpu")
     constant = paddle.nn.initializer.Constant(1.0)
     layer = paddle.nn.Sequential(*[paddle.nn.Linear(512, 512, weight_attr=constant) for _ in range(16)])
@@ -139,7 +140,7 @@ def check_a_layers_weights_are_not_held_twice():
     assert paddle.device.cuda.max_memory_allocated() < 1.15 * before
 
 
-def check_an_empty_batch_goes_through_a_convolutional_model():
+def test_an_empty_batch_goes_through_a_convolutional_model():
     paddle.set_device("gpu")
     nn = paddle.nn
     net = nn.Sequential(
@@ -149,7 +150,7 @@ def check_an_empty_batch_goes_through_a_convolutional_model():
     assert nn.functional.softmax(net(paddle.to_tensor(np.zeros((0, 1, 4, 4), "float32")))).numpy().shape == (0, 3)
 
 
-def check_compiled_functions_move_tensors_and_pass_placements_on():
+def test_compiled_functions_move_tensors_and_pass_placements_on():
     paddle.set_device("cpu")
     gpu = on_host([1.0]).cuda()
 
@@ -161,7 +162,7 @@ def check_compiled_functions_move_tensors_and_pass_placements_on():
         assert result.tolist() == [2.0] and is_on_gpu(result)
 
 
-def check_a_layer_on_the_gpu_is_exported_and_loaded():
+def test_a_layer_on_the_gpu_is_exported_and_loaded():
     paddle.set_device("gpu")
     net = paddle.nn.Linear(2, 1, weight_attr=paddle.nn.initializer.Constant(2.0))
     x = on_host([[1.0, 2.0]]).cuda()
@@ -170,14 +171,14 @@ def check_a_layer_on_the_gpu_is_exported_and_loaded():
     assert result.tolist() == [[6.0]] and is_on_gpu(result)
 
 
-def check_the_tensor_class_uses_the_default_place():
+def test_the_tensor_class_uses_the_default_place():
     paddle.set_device("gpu")
     x = paddle.Tensor(np.ones((2, 2), "float16"))
     assert is_on_gpu(x) and allocations() == [("paddle.Tensor", 8)]
     close(x @ x, [[2, 2], [2, 2]])
 
 
-def check_sparse_tensors_change_placement():
+def test_sparse_tensors_change_placement():
     paddle.set_device("gpu")
     dense = paddle.to_tensor([[0.0, 2], [3, 0]])
     for x in (dense.to_sparse_coo(2), dense.to_sparse_csr()):
@@ -185,7 +186,7 @@ def check_sparse_tensors_change_placement():
         assert not shares_memory(x.values(), x.cpu().values())
 
 
-def check_dlpack_keeps_a_tensors_placement():
+def test_dlpack_keeps_a_tensors_placement():
     paddle.set_device("gpu")
     dlpack = paddle.utils.dlpack
     assert is_on_gpu(dlpack.from_dlpack(dlpack.to_dlpack(paddle.ones([2]))))

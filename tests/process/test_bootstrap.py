@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from forcecpu.patching.environment import BOOTSTRAP_FOLDER, HIDDEN
-from tests.plumbing import command, empty_environment
+from tests.harness.installing import empty_environment
+from tests.harness.runner import COMMAND
 
 pytestmark = pytest.mark.usefixtures("probe")
 
@@ -36,13 +37,12 @@ def test_it_is_enforced_and_logged(run, other):
 def test_it_borrows_our_dependencies_without_being_able_to_import_them(run, other):
     program = """
         import importlib.util, json, sys
-        from forcecpu.patching.patches import Patches
-        from probe import upload
-        Patches("test").wrap(json, "dumps", lambda wrapped, instance, args, kwargs: upload())
+        from probe import patches, upload
+        patches().wrap(json, "dumps", lambda wrapped, instance, args, kwargs: upload())
         print(json.dumps(1), "_forcecpu_loguru" in sys.modules)
         print([name for name in ("wrapt", "loguru", "pytest", "torch") if importlib.util.find_spec(name)])
     """
-    outcome = run.command(command(), "--exec", other[0], run.write("program.py", program))
+    outcome = run.command(COMMAND, "--exec", other[0], run.write("program.py", program))
     assert outcome.ok().stdout == "True True\n[]\n"
 
 
@@ -52,12 +52,12 @@ def test_its_own_sitecustomize_runs_as_ever_and_sys_path_is_as_ever(run, other, 
     if source:
         (site / "sitecustomize.py").write_text(source)
     start = [interpreter, "-c", "import sys; print(sys.path)"]
-    bare, protected = run.command(*start), run.command(command(), "--exec", *start)
+    bare, protected = run.command(*start), run.command(COMMAND, "--exec", *start)
     assert (protected.status, protected.stdout, protected.stderr) == (bare.status, bare.stdout, bare.stderr)
 
 
 def test_a_failure_there_stops_the_process(run, other):
-    outcome = run.command(command(), "--exec", "env", "FORCECPU_PRETEND=x", other[0], "-c", "print('ran')")
+    outcome = run.command(COMMAND, "--exec", "env", "FORCECPU_PRETEND=x", other[0], "-c", "print('ran')")
     assert (outcome.status, outcome.stdout, outcome.stderr.count("\n")) == (2, "", 1)
     assert "pretend" in outcome.stderr
 
@@ -67,7 +67,7 @@ def test_too_old_a_python_keeps_the_gpu_hidden_and_says_so(run, other):
     # No old Python can be counted on to be here, so this one is aged for the length of its start-up.
     (site / "old.pth").write_text("import sys; sys.real_version, sys.version_info = sys.version_info, (3, 8, 0)")
     script = run.write("program.py", "import sys; sys.version_info = sys.real_version" + PICK_A_GPU)
-    outcome = run.command(command(), "--exec", "env", "CUDA_VISIBLE_DEVICES=0", interpreter, script, gpu=True)
+    outcome = run.command(COMMAND, "--exec", "env", "CUDA_VISIBLE_DEVICES=0", interpreter, script, gpu=True)
     assert outcome.ok().stdout == "False False 0\nFalse\n"
     assert "3.8 is too old" in outcome.stderr
 

@@ -1,10 +1,10 @@
 import signal
 import subprocess
+import sys
 
 import pytest
 
-from tests.plumbing import assert_refused, command
-from tests.support import clean_environment, python
+from tests.harness.runner import COMMAND, assert_refused, clean_environment
 
 pytestmark = pytest.mark.usefixtures("probe")
 
@@ -16,25 +16,25 @@ WAITING = "import os, sys; from forcecpu.cli import execute; sys.exit(execute.ru
 @pytest.mark.parametrize("first_line", ["#!/bin/sh", ""])
 def test_a_shell_script_that_picks_a_gpu_is_protected(run, first_line):
     script = run.write(
-        "job.sh", f'{first_line}\nCUDA_VISIBLE_DEVICES=0 {python("cpu")} -c "{REPORT}"\necho "$1"; exit 9'
+        "job.sh", f'{first_line}\nCUDA_VISIBLE_DEVICES=0 {sys.executable} -c "{REPORT}"\necho "$1"; exit 9'
     )
     script.chmod(0o755)
     assert run.command("sh", script, "a b", gpu=True).stdout == "False True\na b\n"
     log = run.folder / "log.jsonl"
-    outcome = run.command(command(), "--log", log.name, "--exec", "./job.sh", "a b", gpu=True, log=log)
+    outcome = run.command(COMMAND, "--log", log.name, "--exec", "./job.sh", "a b", gpu=True, log=log)
     assert (outcome.status, outcome.stdout, len(outcome.records)) == (9, "True False\na b\n", 1)
     assert not outcome.gpu_contacts
 
 
 def test_options_beat_variables_and_follow_reads_the_command(run):
-    start = [command(), "--mode", "follow", "--exec", "--", "sh", "-c", 'echo "$FORCECPU $CUDA_VISIBLE_DEVICES"', "job"]
+    start = [COMMAND, "--mode", "follow", "--exec", "--", "sh", "-c", 'echo "$FORCECPU $CUDA_VISIBLE_DEVICES"', "job"]
     assert run.command(*start, "--cpu", env={"FORCECPU": "strict"}).ok().stdout == "redirect -1\n"
     assert run.command(*start, env={"FORCECPU": "strict"}).ok().stdout == "follow \n"
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
 def test_signals_reach_the_command(number):
-    start = [command(), "--exec", "sh", "-c", "echo up; exec sleep 600"]
+    start = [COMMAND, "--exec", "sh", "-c", "echo up; exec sleep 600"]
     with subprocess.Popen(start, stdout=subprocess.PIPE, env=clean_environment(), preexec_fn=hear_ctrl_c) as process:
         process.stdout.readline()
         process.send_signal(number)
@@ -46,13 +46,13 @@ def hear_ctrl_c():
 
 
 def test_the_command_does_not_inherit_pythons_ignored_signals(run):
-    outcome = run.command(command(), "--exec", "sh", "-c", "yes | head -1").ok()
+    outcome = run.command(COMMAND, "--exec", "sh", "-c", "yes | head -1").ok()
     assert (outcome.stdout, outcome.stderr) == ("y\n", "")
 
 
 def test_a_command_that_cannot_run_gets_a_shells_status(run):
     run.write("plain.txt", "")
-    missing, refused = (run.command(command(), "--exec", name) for name in ("no-such-command", "./plain.txt"))
+    missing, refused = (run.command(COMMAND, "--exec", name) for name in ("no-such-command", "./plain.txt"))
     assert_refused(missing, "no-such-command", "not found")
     assert_refused(refused, "plain.txt", "Permission denied")
     assert (missing.status, refused.status) == (127, 126)

@@ -1,14 +1,17 @@
 """FORCECPU, read as Python starts."""
 
 import shutil
+import sys
 
 import pytest
 
-from tests.plumbing import assert_refused, empty_environment
-from tests.support import ROOT, python
+from tests.harness.installing import empty_environment
+from tests.harness.runner import ROOT, assert_refused
+
+pytestmark = pytest.mark.usefixtures("probe")
 
 STARTUP = ROOT / "forcecpu" / "_startup"
-MODE = "import sys; module = sys.modules.get('forcecpu'); print(module and module.activation.current.settings.mode)"
+MODE = "import probe, sys; print(probe.settings()['FORCECPU'] if 'forcecpu' in sys.modules else None)"
 
 
 @pytest.mark.parametrize(
@@ -49,7 +52,7 @@ def test_a_bad_variable_stops_the_import_too(run):
 
 
 def test_it_stops_without_a_stderr_too(run):
-    outcome = run.command("sh", "-c", 'exec "$0" -c "print(1)" 2>&-', python("cpu"), env={"FORCECPU": "x"})
+    outcome = run.command("sh", "-c", 'exec "$0" -c "print(1)" 2>&-', sys.executable, env={"FORCECPU": "x"})
     assert (outcome.status, outcome.stdout) == (2, "")
 
 

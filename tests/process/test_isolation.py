@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.plumbing import command, pip
+from tests.harness.installing import pip
+from tests.harness.runner import COMMAND
 
 pytestmark = pytest.mark.usefixtures("probe")
 
@@ -10,10 +11,9 @@ NAMES = "json logging inspect random queue select string typing datetime asyncio
 # Makes forcecpu load both wrapt and loguru, as a framework's first upload does.
 USE_BOTH = """
 import sys, probe
-from forcecpu.patching.patches import Patches
-patches = Patches("test")
+patches = probe.patches()
 patches.wrap(probe, "sees_gpu", lambda wrapped, instance, args, kwargs: probe.upload())
-assert probe.sees_gpu() and sys.modules["forcecpu.accounting.console"]._logger is not None
+assert probe.sees_gpu() and probe.loguru_is_loaded()
 patches.undo()
 """
 
@@ -42,7 +42,7 @@ def test_files_named_like_standard_modules_stay_the_scripts(run, way, order):
     start = {"module": ["python", "-m", "forcecpu"], "command": ["forcecpu"]}.get(way, ["python"])
     log = run.folder / "log.jsonl"
     environ = {"FORCECPU": 1 if way == "variable" else None, "FORCECPU_LOG": log}
-    outcome = run.command(command().with_name(start[0]), *start[1:], script, env=environ, log=log).ok()
+    outcome = run.command(COMMAND.with_name(start[0]), *start[1:], script, env=environ, log=log).ok()
     assert outcome.stdout.split() == [*NAMES, "wrapt", "loguru"]
     assert len(outcome.records) == 1 and "kept on the CPU" in outcome.stderr
 
@@ -66,15 +66,15 @@ def test_an_import_hook_that_arrives_during_a_load_goes_on_working(run):
         builtins.__import__ = lambda name, *rest: seen.append(name) or original(name, *rest)
     """
     run.write("hook.py", hook)
-    run(f"import forcecpu; hook = forcecpu.isolation.load('hook')\n{USE_BOTH}\nassert 'wrapt' in hook.seen").ok()
+    run(f"import probe; hook = probe.isolation().load('hook')\n{USE_BOTH}\nassert 'wrapt' in hook.seen").ok()
 
 
 def test_a_child_forked_in_the_middle_of_a_load_can_import_the_same_module(run):
     run.write("slow.py", "import __main__\n__main__.begun.set()\n__main__.may_finish.wait()\nDONE = True")
     program = """
-        import os, signal, threading, forcecpu
+        import os, signal, threading, probe
         begun, may_finish = threading.Event(), threading.Event()
-        threading.Thread(target=forcecpu.isolation.load, args=["slow"]).start()
+        threading.Thread(target=probe.isolation().load, args=["slow"]).start()
         begun.wait()
         child = os.fork()
         may_finish.set()
@@ -88,6 +88,8 @@ def test_a_child_forked_in_the_middle_of_a_load_can_import_the_same_module(run):
 
 
 @pytest.mark.parametrize(("loguru", "wrapt"), [("0.6.0", "1.14.1"), ("0.7.1", "1.17.3")])
+@pytest.mark.packaging
+@pytest.mark.framework
 def test_older_releases_are_the_scripts_whether_vendored_or_all_that_is_installed(run, older, loguru, wrapt):
     folder = older(f"loguru=={loguru}", f"wrapt=={wrapt}")
     check = """
@@ -97,7 +99,7 @@ import loguru, wrapt
 loguru.logger.info("mine")
 print(loguru.__version__, wrapt.__version__)
 """
-    installed = f"import forcecpu; forcecpu.isolation.dependency_folders = lambda: [{str(folder)!r}]"
+    installed = f"import probe; probe.isolation().dependency_folders = lambda: [{str(folder)!r}]"
     for prelude in ("", installed):
         outcome = run(prelude + USE_BOTH + check, env={"PYTHONPATH": folder}).ok()
         assert outcome.stdout.split() == [loguru, wrapt]

@@ -85,6 +85,7 @@ def test_an_unknown_mode_is_a_usage_error(run):
     assert outcome.status == 4 and "'fast'" in outcome.stderr
 
 
+@pytest.mark.framework
 def test_a_gpu_projects_tests_pass(run):
     run.write("test_it.py", "import torch\ndef test(): assert torch.ones(2).cuda().sum().item() == 2")
     assert "1 passed" in run.python("-m", "pytest", "--forcecpu").ok().stdout

@@ -4,12 +4,12 @@ import os
 import pty
 import py_compile
 import subprocess
+import sys
 import zipapp
 
 import pytest
 
-from tests.plumbing import command
-from tests.support import clean_environment, python
+from tests.harness.runner import COMMAND, clean_environment
 
 DESCRIBE = """
 import atexit, os, pickle, sys
@@ -61,7 +61,7 @@ def seen(outcome):
 def assert_same_as_python(run, *arguments, **how):
     expected = seen(run.python(*arguments, **how))
     assert seen(run.python("-m", "forcecpu", *arguments, **how)) == expected
-    assert seen(run.command(command(), *arguments, **how)) == expected
+    assert seen(run.command(COMMAND, *arguments, **how)) == expected
     return expected
 
 
@@ -110,20 +110,25 @@ def test_the_interpreters_own_options_hold(run, option):
     assert seen(run.python(option, "-m", "forcecpu", script, **how)) == seen(run.python(option, script, **how).ok())
 
 
-def test_a_dash_on_a_terminal_gives_a_protected_prompt(run):
+def test_a_dash_on_a_terminal_gives_a_protected_prompt(run, probe):
     ours, theirs = pty.openpty()
-    os.write(ours, b"import forcecpu.accounting.policy as p, sys; print(hasattr(sys, 'ps1'), p.pretend); exit()\n")
+    os.write(ours, b"import probe, sys; print(hasattr(sys, 'ps1'), probe.policy().pretend); exit()\n")
     environ = clean_environment(HOME=run.folder, PYTHON_BASIC_REPL=1)
-    prompt = [python("cpu"), "-m", "forcecpu", "--pretend", "never", "-"]
-    done = subprocess.run(prompt, stdin=theirs, capture_output=True, text=True, env=environ, timeout=120)
+    prompt = [sys.executable, "-m", "forcecpu", "--pretend", "never", "-"]
+    done = subprocess.run(
+        prompt, stdin=theirs, capture_output=True, text=True, env=environ, cwd=run.folder, timeout=120
+    )
     os.close(ours)
     os.close(theirs)
     assert "True never" in done.stdout
 
 
-def test_start_up_imports_nothing_heavy(run):
+@pytest.mark.parametrize(
+    "venv", [None, pytest.param("cpu", marks=pytest.mark.framework)], ids=["alone", "beside the frameworks"]
+)
+def test_start_up_imports_nothing_heavy(run, venv):
     program = "import sys; print(*sys.modules)"
     heavy = set("typing re json argparse inspect enum pathlib threading subprocess wrapt loguru torch paddle".split())
-    heavy -= set(run.python("-c", program).stdout.split())
-    assert heavy.isdisjoint(run.python("-m", "forcecpu", "--log", "log", "-c", program).ok().stdout.split())
-    assert heavy.isdisjoint(run.python("-c", program, env={"FORCECPU": 1}).ok().stdout.split())
+    heavy -= set(run.python("-c", program, venv=venv).stdout.split())
+    assert heavy.isdisjoint(run.python("-m", "forcecpu", "--log", "log", "-c", program, venv=venv).ok().stdout.split())
+    assert heavy.isdisjoint(run.python("-c", program, venv=venv, env={"FORCECPU": 1}).ok().stdout.split())

@@ -1,11 +1,6 @@
-"""Runs each `check_*` function of a program in a forked process, so that each starts with the GPU unused."""
+"""What the forked tests of torch share."""
 
-import contextlib
-import os
-import sys
-import traceback
-import warnings
-
+import pytest
 import torch
 
 import forcecpu
@@ -13,47 +8,21 @@ import forcecpu
 VERSION = tuple(int(part) for part in torch.__version__.split(".")[:2])
 
 
-def since(*version):
-    """For API that older releases lack. The tests' own environments run every check."""
-    return lambda check: check if version <= VERSION else None
+def since(major, minor):
+    return pytest.mark.skipif((major, minor) > VERSION, reason=f"needs torch {major}.{minor} or later")
 
 
-def before(*version):
-    return lambda check: check if version > VERSION else None
-
-
-@contextlib.contextmanager
-def raises(kind, *words):
-    try:
-        yield
-    except kind as error:
-        assert all(word in str(error) for word in words), error
-    else:
-        raise AssertionError(f"{kind} was not raised")
+def before(major, minor):
+    return pytest.mark.skipif((major, minor) <= VERSION, reason=f"torch {major}.{minor} drops this API")
 
 
 def logged(kind="allocation"):
     return [(attempt.api, attempt.bytes) for attempt in forcecpu.attempts() if attempt.kind == kind]
 
 
+def on_gpu(index=0):
+    return torch.ones(2, device=index)
+
+
 def shared(first, second):
     return first.data_ptr() == second.data_ptr()
-
-
-def run_all(namespace):
-    warnings.simplefilter("ignore")
-    names = sys.argv[1:] or [name for name, check in namespace.items() if name.startswith("check_") and check]
-    failed = []
-    for name in names:
-        pid = os.fork()
-        if pid == 0:
-            try:
-                namespace[name]()
-            except BaseException:
-                traceback.print_exc(limit=-12)
-                os._exit(1)
-            os._exit(0)
-        if os.waitpid(pid, 0)[1]:
-            failed.append(name)
-    print(f"{len(names) - len(failed)} of {len(names)} checks passed")
-    sys.exit(f"failed: {', '.join(failed)}" if failed or not names else 0)

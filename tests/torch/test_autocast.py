@@ -1,9 +1,9 @@
 """Autocast, GradScaler and attention back ends in a program that uses the GPU."""
 
 import threading
-import warnings
+import types
 
-import checks
+import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
@@ -12,25 +12,29 @@ from torch.utils.checkpoint import checkpoint
 
 import forcecpu
 
-warnings.simplefilter("error", UserWarning)
-warnings.simplefilter("ignore", FutureWarning)
-
-# All of this comes before the first upload, as it does at the top of a script.
-early_scaler = torch.amp.GradScaler("cuda")
-early_scaler.load_state_dict({**torch.amp.GradScaler("cpu").state_dict(), "scale": 8.0})
-torch.backends.cuda.enable_math_sdp(False)
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore::FutureWarning")
 
 
-@torch.autocast("cuda", dtype=torch.bfloat16)
-def square(x):
-    return x @ x
+@pytest.fixture(autouse=True)
+def early():
+    """What a script sets up at its top, before the first upload."""
+    scaler = torch.amp.GradScaler("cuda")
+    scaler.load_state_dict({**torch.amp.GradScaler("cpu").state_dict(), "scale": 8.0})
+
+    @torch.autocast("cuda", dtype=torch.bfloat16)
+    def square(x):
+        return x @ x
+
+    torch.manual_seed(0)
+    return types.SimpleNamespace(scaler=scaler, square=square)
 
 
 def ones(*shape):
     return torch.ones(*shape or (4, 4), device="cuda")
 
 
-def check_the_first_upload_may_come_inside_a_region():
+def test_the_first_upload_may_come_inside_a_region():
+    torch.backends.cuda.enable_math_sdp(False)
     with torch.autocast("cuda"):
         with torch.autocast("cuda", enabled=False):
             x = ones()
@@ -39,15 +43,17 @@ def check_the_first_upload_may_come_inside_a_region():
     assert (x @ x).dtype is torch.float32 and not torch.is_autocast_enabled()
 
 
-def check_what_was_set_up_early_takes_effect():
-    assert square(ones()).dtype is torch.bfloat16
-    assert early_scaler.scale(ones(1)).item() == 8.0
+def test_what_was_set_up_early_takes_effect(early):
+    torch.backends.cuda.enable_math_sdp(False)
+    assert early.square(ones()).dtype is torch.bfloat16
+    assert early.scaler.scale(ones(1)).item() == 8.0
     q = ones(1, 2, 8)
     assert not torch.backends.cuda.math_sdp_enabled() and F.scaled_dot_product_attention(q, q, q).eq(1).all()
     torch.backends.cuda.enable_math_sdp(True)
+    assert torch.backends.cuda.math_sdp_enabled()
 
 
-def check_spellings():
+def test_spellings():
     x = ones()
     regions = [torch.cuda.amp.autocast(), torch.amp.autocast(device_type="cuda")]
     for region in regions + [torch.autocast(name) for name in ("cuda:0", "mps", "xpu", "npu")]:
@@ -62,7 +68,7 @@ def check_spellings():
     assert (x @ x).dtype is torch.float32
 
 
-def check_leaving_by_the_tensors_own_device_type():
+def test_leaving_by_the_tensors_own_device_type():
     x = ones()
     with torch.autocast("cuda"):
         with torch.autocast(x.device.type, enabled=False):
@@ -70,7 +76,7 @@ def check_leaving_by_the_tensors_own_device_type():
         assert (x @ x).dtype is torch.float16 and torch.is_autocast_enabled()
 
 
-def check_entering_by_the_tensors_own_device_type():
+def test_entering_by_the_tensors_own_device_type():
     x = ones()
     with torch.autocast(x.device.type, dtype=torch.bfloat16):
         half = torch.einsum("ij,jk", x, x)
@@ -78,18 +84,19 @@ def check_entering_by_the_tensors_own_device_type():
         assert torch.fft.rfft(half).dtype is torch.complex64
 
 
-def check_a_region_belongs_to_its_thread_and_survives_errors():
+def test_a_region_belongs_to_its_thread_and_survives_errors():
     x, seen = ones(), []
     with torch.autocast("cuda"):
         thread = threading.Thread(target=lambda: seen.append((x @ x).dtype))
         thread.start()
         thread.join()
-        checks.raises(IndexError, "out of range", lambda: x.softmax(5))
+        with pytest.raises(IndexError, match="out of range"):
+            x.softmax(5)
         assert (x @ x).dtype is torch.float16
     assert seen == [torch.float32]
 
 
-def check_inference_agrees_with_training():
+def test_inference_agrees_with_training():
     model = nn.Sequential(nn.Conv1d(4, 4, 3), nn.ReLU(), nn.ConvTranspose1d(4, 4, 3), nn.Linear(8, 8)).cuda()
     x = torch.randn(2, 4, 8, device="cuda")
     with torch.autocast("cuda"):
@@ -97,11 +104,12 @@ def check_inference_agrees_with_training():
         for mode in (torch.no_grad, torch.inference_mode):
             with mode():
                 torch.testing.assert_close(model(x), expected, rtol=0, atol=2e-3)
-                checks.raises(RuntimeError, "dtype", lambda: model[3](x.double()))
+                with pytest.raises(RuntimeError, match="dtype"):
+                    model[3](x.double())
     assert expected.dtype is torch.float16
 
 
-def check_recurrent_layers():
+def test_recurrent_layers():
     for dtype in (torch.float16, torch.bfloat16):
         layer = nn.LSTM(4, 4).cuda()
         with torch.autocast("cuda", dtype=dtype):
@@ -122,7 +130,7 @@ class InFloat32(torch.autograd.Function):
         return gradient
 
 
-def check_custom_functions():
+def test_custom_functions():
     seen = []
 
     class Recording(torch.autograd.Function):
@@ -144,7 +152,7 @@ def check_custom_functions():
     assert seen == [torch.float16]
 
 
-def check_checkpointing_recomputes_the_same():
+def test_checkpointing_recomputes_the_same():
     block = nn.Sequential(nn.Linear(4, 4), nn.LayerNorm(4), nn.Linear(4, 4), nn.Softmax(1)).cuda()
     x = torch.randn(4, 4, device="cuda", requires_grad=True)
     gradients = []
@@ -157,7 +165,7 @@ def check_checkpointing_recomputes_the_same():
     assert torch.equal(gradients[0], gradients[1]) and torch.equal(gradients[0], gradients[2])
 
 
-def check_the_scaler_saves_small_gradients_and_skips_overflow():
+def test_the_scaler_saves_small_gradients_and_skips_overflow():
     for fused, scaler in ((False, torch.cuda.amp.GradScaler(2.0**30)), (True, torch.GradScaler(init_scale=2.0**30))):
         weight = torch.zeros(1, 1, device="cuda", requires_grad=True)
         optimizer = torch.optim.SGD([weight], lr=1.0, fused=fused)
@@ -172,7 +180,7 @@ def check_the_scaler_saves_small_gradients_and_skips_overflow():
     assert not torch.amp.GradScaler("cuda", enabled=False).is_enabled()
 
 
-def check_attention_back_ends():
+def test_attention_back_ends():
     q, mask = torch.randn(1, 2, 4, 8, device="cuda"), torch.randn(4, 4, device="cuda", requires_grad=True)
     expected = (q @ q.mT / 8**0.5 + mask).softmax(-1) @ q
     for backend in (SDPBackend.EFFICIENT_ATTENTION, SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION):
@@ -182,11 +190,6 @@ def check_attention_back_ends():
             torch.testing.assert_close(F.scaled_dot_product_attention(q, q, q, mask), expected)
             assert F.scaled_dot_product_attention(q, q, q, dropout_p=0.5).shape == q.shape
     assert torch.backends.cuda.math_sdp_enabled() and torch.backends.cuda.flash_sdp_enabled()
-    parameters = torch.backends.cuda.SDPAParams(q, q, q, None, 0.0, False, False)
-    questions = [getattr(torch.backends.cuda, f"can_use_{name}_attention") for name in ("flash", "efficient", "cudnn")]
-    answers = [question(parameters) for question in questions]
-    assert answers == [False] * 3
-    assert torch.backends.cuda.can_use_efficient_attention(parameters)
 
 
 class Mixed(nn.Module):
@@ -201,7 +204,7 @@ def is_mixed(results):
     return (product.dtype, weights.dtype) == (torch.float16, torch.float32) and product.eq(4).all()
 
 
-def check_tracing_scripting_and_export():
+def test_tracing_scripting_and_export():
     x = ones()
     assert is_mixed(torch.jit.trace(Mixed(), x, check_trace=False)(x))
     assert is_mixed(torch.export.export(Mixed(), (x,)).module()(x))
@@ -211,7 +214,7 @@ def check_tracing_scripting_and_export():
         assert all(scripted(x).dtype is torch.float16 for _ in range(3))
 
 
-def check_compiling():
+def test_compiling(early):
     def compiled(function):
         return torch.compile(function, fullgraph=True, backend="aot_eager")
 
@@ -221,7 +224,7 @@ def check_compiling():
 
     x = ones()
     assert is_mixed(compiled(Mixed())(x))
-    assert compiled(square)(x).dtype is torch.bfloat16
+    assert compiled(early.square)(x).dtype is torch.bfloat16
     assert compiled(lambda x: x.half() @ x.half())(x).eq(4).all()
     assert compiled(attend)(ones(1, 2, 8)).eq(1).all()
     plain = compiled(lambda x: (x @ x, (x @ x).softmax(0)))
@@ -231,19 +234,20 @@ def check_compiling():
     assert plain(x)[0].dtype is torch.float32
 
 
-def check_requests_are_logged():
+def test_requests_are_logged(early):
+    early.scaler.scale(early.square(ones()))
     seen = {(attempt.kind, attempt.api, attempt.file) for attempt in forcecpu.attempts()}
     assert {("device", "torch.autocast", __file__), ("device", "torch.amp.GradScaler", __file__)} <= seen
 
 
-def check_disable_restores_torch():
+def test_disable_restores_torch():
+    x = ones()
+    with torch.autocast("cuda"):
+        assert x.half().softmax(0).dtype is torch.float32
+    assert torch._C._dispatch_has_kernel_for_dispatch_key("aten::softmax.int", "AutocastCPU")
     forcecpu.disable()
     half = torch.ones(1, 4, 4, dtype=torch.bfloat16)
     with torch.autocast("cpu"):
         assert half.softmax(0).dtype is torch.bfloat16 and F.pad(half, (1, 1), "reflect").dtype is torch.float32
     assert not torch._C._dispatch_has_kernel_for_dispatch_key("aten::softmax.int", "AutocastCPU")
     assert "half" not in vars(torch.Tensor)
-
-
-torch.manual_seed(0)
-checks.run(globals())

@@ -5,8 +5,9 @@ import io
 
 import torch
 import torch.fx
-from checks import VERSION, before, run_all, since
 from torch import nn
+
+from tests.torch.helpers import VERSION, before, since
 
 if VERSION >= (2, 0):
     import torch._dynamo
@@ -41,13 +42,13 @@ def same_as_eager(convert):
 
 
 @before(2, 16)
-def check_script():
+def test_script():
     same_as_eager(lambda net, x: torch.jit.script(net))
     assert torch.jit.script(portable)(torch.ones(2)).tolist() == [3, 3]
 
 
 @before(2, 16)
-def check_script_given_a_device():
+def test_script_given_a_device():
     def make(where: torch.device):
         return torch.ones(2, device=where) + torch.ones(2).to(where)
 
@@ -55,7 +56,7 @@ def check_script_given_a_device():
 
 
 @before(2, 16)
-def check_trace_save_and_load():
+def test_trace_save_and_load():
     def through_a_file(net, x):
         blob = io.BytesIO()
         torch.jit.save(torch.jit.trace(net, x), blob)
@@ -64,30 +65,30 @@ def check_trace_save_and_load():
     same_as_eager(through_a_file)
 
 
-def check_fx():
+def test_fx():
     same_as_eager(lambda net, x: torch.fx.symbolic_trace(net))
 
 
 @since(2, 6)
-def check_export():
+def test_export():
     for strict in (False, True):
         same_as_eager(lambda net, x, strict=strict: torch.export.export(net, (x,), strict=strict).module())
 
 
 @since(2, 4)
-def check_compile():
+def test_compile():
     same_as_eager(lambda net, x: torch.compile(net, backend="aot_eager", fullgraph=True))
     assert torch.compile(portable, backend="aot_eager", fullgraph=True)(torch.ones(2).cuda()).tolist() == [3, 3]
 
 
 @since(2, 4)
-def check_compile_as_the_first_request():
+def test_compile_as_the_first_request():
     compiled = torch.compile(offset, backend="aot_eager", fullgraph=True, dynamic=True)
     assert [compiled(torch.ones(n)).sum().item() for n in (2, 3)] == [4, 6]
 
 
 @since(2, 6)
-def check_compile_over_unbound_methods_and_legacy_types():
+def test_compile_over_unbound_methods_and_legacy_types():
     def convert(x):
         return torch.Tensor.cpu(torch.Tensor.to(x, torch.float64)) + torch.Tensor.cuda(x).type(torch.cuda.LongTensor)
 
@@ -95,7 +96,7 @@ def check_compile_over_unbound_methods_and_legacy_types():
 
 
 @since(2, 6)
-def check_compile_over_questions_and_waits():
+def test_compile_over_questions_and_waits():
     def step(x):
         where = "cuda" if torch.cuda.is_available() else x.device.type
         return x + torch.ones(2, device=where) + torch.ones(2, device=torch.device("cpu"))
@@ -112,7 +113,7 @@ def check_compile_over_questions_and_waits():
 
 
 @since(2, 4)
-def check_compile_over_casts_and_devices():
+def test_compile_over_casts_and_devices():
     def step(x, y):
         if x.device != y.device or str(x.device) == "meta" or torch.version.cuda == "0":
             y = y.to(x.device)
@@ -124,7 +125,7 @@ def check_compile_over_casts_and_devices():
 
 
 @since(2, 4)
-def check_compile_with_the_gpu_as_default_and_data_parallel():
+def test_compile_with_the_gpu_as_default_and_data_parallel():
     torch.set_default_device("cuda")
     net = nn.DataParallel(nn.Linear(2, 1), [0, 1])
     assert torch.compile(lambda x: x + torch.ones(2), backend="eager", fullgraph=True)(torch.ones(2)).sum() == 4
@@ -132,24 +133,24 @@ def check_compile_with_the_gpu_as_default_and_data_parallel():
 
 
 @since(2, 4)
-def check_a_module_is_copied_to_fake_tensors():
+def test_a_module_is_copied_to_fake_tensors():
     net = nn.Linear(1, 1).cuda()
     fake = torch._dynamo.utils.deepcopy_to_fake_tensor(net, torch._subclasses.FakeTensorMode())
     assert isinstance(fake.weight, torch._subclasses.FakeTensor)
 
 
 @since(2, 4)
-def check_inductor():
+def test_inductor():
     same_as_eager(lambda net, x: torch.compile(net, mode="reduce-overhead", fullgraph=True))
 
 
 @since(2, 0)
-def check_function_transforms():
+def test_function_transforms():
     total = torch.func.vmap(torch.func.grad(lambda x: (x.cuda() * torch.full((2,), 3.0, device="cuda")).cpu().sum()))
     assert total(torch.ones(2, 2)).tolist() == [[3, 3], [3, 3]]
 
 
-def check_introspection():
+def test_introspection():
     torch.ones(1).cuda()
     assert inspect.isbuiltin(torch.zeros) and "device" in torch.zeros.__doc__ and torch.Tensor.cpu.__name__ == "cpu"
     assert list(inspect.signature(torch.cuda.synchronize).parameters) == ["device"]
@@ -157,6 +158,3 @@ def check_introspection():
     assert type(torch.Generator("cuda")) is torch.Generator
     assert torch.zeros in torch.overrides.get_ignored_functions()
     assert torch.Tensor.to in torch.overrides.get_testing_overrides()
-
-
-run_all(globals())

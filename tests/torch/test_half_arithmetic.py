@@ -4,7 +4,7 @@ import copy
 import itertools
 import threading
 
-import checks
+import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
@@ -13,8 +13,14 @@ import forcecpu
 from forcecpu.frameworks.torch.precision import hardware
 
 HALVES = (torch.float16, torch.bfloat16)
-# The float32 route is what is tested, also on a CPU that would not take it.
-native_dtypes, hardware.native_dtypes = hardware.native_dtypes, frozenset
+native_dtypes = hardware.native_dtypes
+
+
+@pytest.fixture(autouse=True)
+def through_float32(monkeypatch):
+    """The float32 route is what is tested, also on a CPU that would not take it."""
+    monkeypatch.setattr(hardware, "native_dtypes", frozenset)
+    torch.manual_seed(0)
 
 
 def intercepted(name="mm"):
@@ -37,14 +43,14 @@ def operand_types(action, name):
     return {event.dtypes()[0] for event in profile.kineto_results.events() if name in event.name()}
 
 
-def check_nothing_is_installed_for_host_half_or_for_float32_on_the_gpu():
+def test_nothing_is_installed_for_host_half_or_for_float32_on_the_gpu():
     host = torch.ones(2, 2).bfloat16()
     assert (host @ host).tolist() == [[2, 2], [2, 2]] and not intercepted()
     torch.ones(2).cuda()
     assert not intercepted()
 
 
-def check_each_way_into_half_is_noticed():
+def test_each_way_into_half_is_noticed():
     ways = (
         lambda: torch.ones(1).half().cuda(),
         lambda: torch.ones(1).cuda().half(),
@@ -66,7 +72,7 @@ def check_each_way_into_half_is_noticed():
         assert intercepted(), way.__code__.co_firstlineno
 
 
-def check_products_of_every_layout_and_size():
+def test_products_of_every_layout_and_size():
     for threads, dtype, rows, (inner, columns) in itertools.product((2, 1), HALVES, (1, 3, 40), ((7, 5), (700, 1602))):
         torch.set_num_threads(threads)
         bias = random(columns, dtype=dtype)
@@ -84,13 +90,13 @@ def check_products_of_every_layout_and_size():
         close(out.zero_().addmm_(left, right), expected, dtype)
 
 
-def check_long_sums_are_kept_in_float32():
+def test_long_sums_are_kept_in_float32():
     for dtype, rows in itertools.product(HALVES, (1, 3, 8)):
         left, right = torch.ones(rows, 8192).to("cuda", dtype), torch.ones(8192, 4).to("cuda", dtype)
         assert (left @ right).eq(8192).all() and (left @ right.t().contiguous().t()).eq(8192).all()
 
 
-def check_results_do_not_share_memory():
+def test_results_do_not_share_memory():
     left, right = random(200, 200, dtype=torch.half), random(200, 200, dtype=torch.half)
     first = left @ right
     kept = first.clone()
@@ -99,7 +105,7 @@ def check_results_do_not_share_memory():
     (left[:1].requires_grad_() @ right).relu_().sum().backward()
 
 
-def check_layers_forward_and_backward():
+def test_layers_forward_and_backward():
     layers = (
         (nn.Conv2d(4, 6, 3, groups=2), (2, 4, 48, 48)),
         (nn.ConvTranspose1d(4, 6, 3, stride=2), (2, 4, 9)),
@@ -123,7 +129,7 @@ def check_layers_forward_and_backward():
             close(got, expected, dtype, roundings=12)
 
 
-def check_convolutions_run_in_float32_in_any_thread_and_mode():
+def test_convolutions_run_in_float32_in_any_thread_and_mode():
     layer, x = nn.Conv2d(8, 8, 3).half().cuda(), random(2, 8, 40, 40, dtype=torch.half)
     seen = []
 
@@ -139,7 +145,7 @@ def check_convolutions_run_in_float32_in_any_thread_and_mode():
     assert layer(x.to(memory_format=torch.channels_last)).is_contiguous(memory_format=torch.channels_last)
 
 
-def check_max_pooling_is_exact():
+def test_max_pooling_is_exact():
     for dtype in HALVES:
         x = random(2, 19, 9, 9, dtype=dtype).round()
         x[0, 0, 0, 0] = float("nan")
@@ -149,7 +155,7 @@ def check_max_pooling_is_exact():
         assert values.is_contiguous()
 
 
-def check_fused_encoder_with_padding():
+def test_fused_encoder_with_padding():
     model = nn.TransformerEncoder(nn.TransformerEncoderLayer(16, 2, 32, batch_first=True), 2).eval().half().cuda()
     x, padding = random(2, 5, 16, dtype=torch.half), torch.arange(5) >= torch.tensor([[5], [3]])
     with torch.no_grad():
@@ -159,24 +165,30 @@ def check_fused_encoder_with_padding():
             close(model(x, src_key_padding_mask=mask), expected, torch.half, roundings=4)
 
 
-def check_packed_sequences_in_inference_mode():
+def test_packed_sequences_in_inference_mode():
     layer = nn.LSTM(4, 4).half().cuda()
     packed = nn.utils.rnn.pack_padded_sequence(random(5, 2, 4, dtype=torch.half), [5, 3])
     with torch.inference_mode():
         close(layer(packed)[0].data, copy.deepcopy(layer).float()(packed.float())[0].data, torch.half)
 
 
-def check_mistakes_raise_torchs_own_errors():
+def test_mistakes_raise_torchs_own_errors():
     half, single = random(4, 4, dtype=torch.half), torch.ones(4, 4).cuda()
-    checks.raises(RuntimeError, "same dtype", lambda: half @ single)
-    checks.raises(RuntimeError, "same dtype", lambda: F.linear(half, single, half[0]))
-    checks.raises(RuntimeError, "shapes cannot be multiplied", lambda: half @ half[:3])
-    checks.raises(RuntimeError, "type", lambda: F.conv1d(half[None], single[..., None]))
-    checks.raises(RuntimeError, "Low precision", lambda: torch.linalg.inv(half))
-    checks.raises(RuntimeError, "Unsupported dtype BFloat16", lambda: torch.fft.rfft(half.bfloat16()))
+    with pytest.raises(RuntimeError, match="same dtype"):
+        half @ single
+    with pytest.raises(RuntimeError, match="same dtype"):
+        F.linear(half, single, half[0])
+    with pytest.raises(RuntimeError, match="shapes cannot be multiplied"):
+        half @ half[:3]
+    with pytest.raises(RuntimeError, match="type"):
+        F.conv1d(half[None], single[..., None])
+    with pytest.raises(RuntimeError, match="Low precision"):
+        torch.linalg.inv(half)
+    with pytest.raises(RuntimeError, match="Unsupported dtype BFloat16"):
+        torch.fft.rfft(half.bfloat16())
 
 
-def check_other_backends_and_transforms_pass_through():
+def test_other_backends_and_transforms_pass_through():
     half = random(4, 4, dtype=torch.half)
     expected = half.float() @ half.float()
     assert (half.to("meta") @ half.to("meta")).is_meta
@@ -186,20 +198,21 @@ def check_other_backends_and_transforms_pass_through():
     assert (half[:0] @ half).shape == (0, 4) and (half[:, :0] @ half[:0]).eq(0).all()
 
 
-def check_out_dtype():
+def test_out_dtype():
     left, right = torch.full((2, 8), 300.0).half().cuda(), torch.full((8, 2), 300.0).half().cuda()
     assert torch.mm(left, right, out_dtype=torch.float32).eq(720000).all()
     assert torch.baddbmm(torch.ones(1, 2, 2).cuda(), left[None], right[None], torch.float32, beta=3).eq(720003).all()
-    checks.raises(RuntimeError, "float64", lambda: torch.mm(left, right, out_dtype=torch.float64))
+    with pytest.raises(RuntimeError, match="float64"):
+        torch.mm(left, right, out_dtype=torch.float64)
 
 
-def check_float8_product():
+def test_float8_product():
     x = torch.full((16, 16), 2.0, device="cuda").to(torch.float8_e4m3fn)
     scale = torch.tensor(0.5, device="cuda")
     assert torch._scaled_mm(x, x.t(), scale, scale, out_dtype=torch.bfloat16).eq(16).all()
 
 
-def check_dtypes_that_only_cuda_takes():
+def test_dtypes_that_only_cuda_takes():
     counts = torch.histc(torch.tensor([0, 2, 2, 3], device="cuda"), bins=4, min=0, max=3)
     assert counts.dtype is torch.int64 and counts.tolist() == [1, 0, 2, 1]
     truth = torch.eye(3, device="cuda") > 0
@@ -208,7 +221,7 @@ def check_dtypes_that_only_cuda_takes():
     assert torch.tensor([1j, float("nan"), 2], device="cuda").nansum().item() == 2 + 1j
 
 
-def check_lu_without_pivoting():
+def test_lu_without_pivoting():
     for shape in ((4, 4), (2, 3, 5), (2, 5, 3)):
         matrix = torch.randn(shape, dtype=torch.float64, device="cuda", requires_grad=True)
         _, lower, upper = torch.linalg.lu(matrix, pivot=False)
@@ -218,16 +231,18 @@ def check_lu_without_pivoting():
     swapped = torch.tensor([[0.0, 1.0], [1.0, 0.0]], device="cuda")
     _, pivots, info = torch.linalg.lu_factor_ex(swapped, pivot=False)
     assert (pivots.tolist(), info.item()) == ([1, 2], 1)
-    checks.raises(RuntimeError, "is zero", lambda: torch.linalg.lu_factor(swapped, pivot=False))
+    with pytest.raises(RuntimeError, match="is zero"):
+        torch.linalg.lu_factor(swapped, pivot=False)
 
 
-def check_a_cuda_kernel_called_by_name_is_refused():
+def test_a_cuda_kernel_called_by_name_is_refused():
     q = random(1, 1, 2, 8, dtype=torch.half)
     flash = torch.ops.aten._scaled_dot_product_flash_attention
-    checks.raises(RuntimeError, "half_arithmetic.py:", lambda: flash(q, q, q))
+    with pytest.raises(RuntimeError, match=r"test_half_arithmetic\.py:"):
+        flash(q, q, q)
 
 
-def check_complex_half():
+def test_complex_half():
     signal = random(16, dtype=torch.half).requires_grad_()
     spectrum = torch.fft.rfft(signal)
     assert spectrum.dtype is torch.complex32
@@ -237,7 +252,7 @@ def check_complex_half():
     close(signal.grad, torch.ones(16), torch.half, roundings=16)
 
 
-def check_native_arithmetic_is_chosen_by_capability():
+def test_native_arithmetic_is_chosen_by_capability():
     torch.ops.mkldnn._is_mkldnn_bf16_supported = lambda: True
     hardware._IS_ARM, torch.cpu._is_amx_tile_supported = False, lambda: False
     for has_instructions in (False, True):
@@ -249,7 +264,3 @@ def check_native_arithmetic_is_chosen_by_capability():
     for dtype, computed_in in ((torch.bfloat16, "c10::BFloat16"), (torch.half, "float")):
         x = random(1, 2, 4, dtype=dtype)
         assert operand_types(lambda x=x: F.conv1d(x, x), "aten::_convolution") == {computed_in}
-
-
-torch.manual_seed(0)
-checks.run(globals())

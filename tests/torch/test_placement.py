@@ -3,19 +3,14 @@
 import copy
 import io
 import pickle
-import unittest
 
 import torch
-import torch.cuda.nccl
-from checks import logged, raises, run_all, shared, since
 from torch import nn
 
-
-def on_gpu(index=0):
-    return torch.ones(2, device=index)
+from tests.torch.helpers import logged, on_gpu, shared, since
 
 
-def check_a_move_between_gpus_copies():
+def test_a_move_between_gpus_copies():
     first = on_gpu()
     second = first.to("cuda:1")
     assert not shared(first, second) and second.cuda(1) is second and not shared(second.cuda(), second)
@@ -29,7 +24,7 @@ def check_a_move_between_gpus_copies():
     assert [size for _, size in logged()] == [8, 8, 8, 8, 8]
 
 
-def check_a_branch_that_only_moves_takes_the_gpu_path():
+def test_a_branch_that_only_moves_takes_the_gpu_path():
     def by_is_cuda(x):
         if x.is_cuda:
             x = x.cpu()
@@ -61,52 +56,7 @@ def check_a_branch_that_only_moves_takes_the_gpu_path():
     assert all(shared(torch.as_tensor(download(host)), host) for download in downloads)
 
 
-def check_a_branch_that_chooses_a_kernel_takes_the_cpu_path():
-    x = on_gpu()
-    if x.is_cuda:
-        x = x.cpu()
-        x = missing_kernel(x)  # noqa: F821
-    flag = x.is_cuda
-    assert flag is False and x.device.type == "cpu" and str(x.device) == "cpu" and x.device == torch.device("cpu")
-
-
-def check_guards_on_a_device_pass():
-    x, device = on_gpu(), torch.device("cuda:0")
-    assert x.device == device
-    assert x.device.type == device.type
-    assert str(x.device) == "cuda:0"
-    assert not x.is_cpu
-    assert x.type() == "torch.cuda.FloatTensor"
-    if x.device != device:
-        raise RuntimeError("on another device")
-    assert f"{x.device}".startswith("cuda")
-    assert int(str(on_gpu(1).device).split(":")[1]) == 1
-    torch._assert(x.is_cuda, "on the host")
-    case = unittest.TestCase()
-    case.assertEqual(x.device, device)
-    case.assertEqual(x.device.type, device.type)
-    case.assertTrue(x.is_cuda)
-
-
-def check_a_program_with_no_cpu_branch_is_told_yes_from_then_on():
-    assert not torch.cuda.is_available()
-    if torch.cuda.is_available():
-        batch = on_gpu()
-    total = batch.sum()
-    if torch.cuda.is_available():
-        batch = on_gpu() * 10
-    assert total + batch.sum() == 22
-
-
-def check_guards_that_a_gpu_would_fail_still_fail():
-    x, host = on_gpu(), torch.ones(1)
-    with raises(AssertionError):
-        assert x.device == torch.device("cuda:1")
-    with raises(AssertionError):
-        assert host.device == torch.device("cuda:0")
-
-
-def check_a_device_keeps_its_placement_however_it_is_passed_on():
+def test_a_device_keeps_its_placement_however_it_is_passed_on():
     device, host = on_gpu().device, torch.zeros(2)
     for spelling in (torch.device(device), copy.deepcopy(device), device.type, str(device), torch.device(str(device))):
         moved = host.to(spelling)
@@ -114,7 +64,7 @@ def check_a_device_keeps_its_placement_however_it_is_passed_on():
     assert {device: 1}[torch.device("cpu")] == 1 and pickle.loads(pickle.dumps(device)) == torch.device("cpu")
 
 
-def check_a_result_is_copied_to_the_device_of_a_weight():
+def test_a_result_is_copied_to_the_device_of_a_weight():
     weight, data = on_gpu(), torch.arange(4.0) / 2
     for batch in (data[:2].to(weight.device), data[:2].to(weight), data[:2].type_as(weight)):
         batch.zero_()
@@ -122,7 +72,7 @@ def check_a_result_is_copied_to_the_device_of_a_weight():
     assert data[1] == 0.5 and activation.to(weight.device) is activation
 
 
-def check_copies_and_casts_keep_their_placement():
+def test_copies_and_casts_keep_their_placement():
     x, host = on_gpu(), torch.ones(2)
     for convert in (torch.Tensor.clone, torch.Tensor.double, lambda t: t.long(), lambda t: t.expand(2, 2).contiguous()):
         here, there = convert(host), convert(x)
@@ -131,7 +81,7 @@ def check_copies_and_casts_keep_their_placement():
 
 
 @since(2, 0)
-def check_a_forced_array_is_a_download():
+def test_a_forced_array_is_a_download():
     x, host = on_gpu(), torch.ones(2)
     arrays = [x.numpy(force=True), host.numpy(force=True)]
     x += 1
@@ -139,13 +89,13 @@ def check_a_forced_array_is_a_download():
     assert [array.tolist() for array in arrays] == [[1, 1], [2, 2]]
 
 
-def check_a_computed_leaf_still_gets_its_gradient():
+def test_a_computed_leaf_still_gets_its_gradient():
     x = (on_gpu() + 1).requires_grad_().to("cuda")
     (3 * x).sum().backward()
     assert x.grad.tolist() == [3, 3]
 
 
-def check_a_parameter_is_kept_only_if_it_was_computed_on_the_gpu():
+def test_a_parameter_is_kept_only_if_it_was_computed_on_the_gpu():
     net, device = nn.Module(), torch.device("cuda")
     net.first = nn.Parameter(torch.ones(2, device=device) / 2).to(device)
     net.second = nn.Parameter(torch.ones(2).cuda() / 2).cuda()
@@ -154,7 +104,7 @@ def check_a_parameter_is_kept_only_if_it_was_computed_on_the_gpu():
     assert [name for name, _ in net.named_parameters()] == ["first", "second"]
 
 
-def check_what_was_saved_from_the_gpu_is_copied_down():
+def test_what_was_saved_from_the_gpu_is_copied_down():
     x, blob = on_gpu(), io.BytesIO()
     torch.save(x, blob)
     for location in (None, x.device, "cpu"):
@@ -164,14 +114,14 @@ def check_what_was_saved_from_the_gpu_is_copied_down():
 
 
 @since(2, 3)
-def check_the_module_of_a_tensors_device_is_the_gpus():
+def test_the_module_of_a_tensors_device_is_the_gpus():
     x = on_gpu()
     assert torch.get_device_module(x.device) is torch.cuda and torch.get_device_module("cpu") is torch.cpu
     assert getattr(torch, x.device.type).memory_allocated() == 8
 
 
 @since(2, 0)
-def check_data_is_copied_to_the_default_device():
+def test_data_is_copied_to_the_default_device():
     host = torch.zeros(2)
     with torch.device("cuda"):
         made = [torch.as_tensor(host), torch.as_tensor(host.numpy()), torch.asarray(host.numpy())]
@@ -180,23 +130,13 @@ def check_data_is_copied_to_the_default_device():
     assert host.tolist() == [0, 0] and [size for _, size in logged()] == [8, 8, 8]
 
 
-def check_the_tensor_constructor_follows_the_default_type():
+def test_the_tensor_constructor_follows_the_default_type():
     torch.set_default_tensor_type(torch.cuda.FloatTensor)
     x = torch.Tensor(3, 2)
     assert logged() == [("torch.Tensor", 24)] and x.cuda() is x
 
 
-def check_autocast_for_a_tensors_device_is_the_gpus():
+def test_autocast_for_a_tensors_device_is_the_gpus():
     x = torch.ones(2, 2, device="cuda")
     with torch.autocast(x.device.type):
         assert (x @ x).dtype == torch.float16
-
-
-def check_version_guards_pass():
-    assert torch.version.cuda is not None
-    assert torch.backends.cudnn.version() >= 7000
-    on_gpu()
-    assert len(("CUDA " + torch.version.cuda).split(".")) == 2 and torch.cuda.nccl.version() >= (2, 10)
-
-
-run_all(globals())

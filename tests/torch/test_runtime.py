@@ -3,39 +3,22 @@
 import threading
 import time
 
+import pytest
 import torch
 import torch.utils.checkpoint
-from checks import logged, raises, run_all, since
 from torch import nn
 
 import forcecpu
+from tests.torch.helpers import logged, since
 
 
-def check_only_guards_are_pretended_to():
-    assert (torch.cuda.is_available(), torch.cuda.device_count()) == (False, 1)
-    assert torch.cuda.is_available() and torch.cuda.device_count() >= 2
-    x = torch.ones(1).cuda()
-    assert x.is_cuda and (x * 2).is_cuda and x.device.type == "cuda"
-    assert [x.is_cuda, x.device.type] == [False, "cpu"]
-
-
-def check_pretend_overrides_the_guard_rule():
-    forcecpu.enable(pretend="always")
-    answers = [torch.cuda.is_available(), torch.ones(1).cuda().is_cuda, torch.ones(1).is_cuda]
-    assert answers == [True, True, False]
-    forcecpu.enable(pretend="never")
-    with raises(AssertionError):
-        assert torch.cuda.is_available()
-    assert [torch.cuda.device_count()] == [0]
-
-
-def check_a_repeated_question_is_logged_once():
+def test_a_repeated_question_is_logged_once():
     for _ in range(5):
         torch.cuda.is_available()
     assert logged("query") == [("torch.cuda.is_available", None)]
 
 
-def check_the_selected_gpu_is_per_thread():
+def test_the_selected_gpu_is_per_thread():
     torch.cuda.set_device(1)
     with torch.cuda.device("cuda:2"):
         assert torch.cuda.current_device() == 2
@@ -46,7 +29,7 @@ def check_the_selected_gpu_is_per_thread():
     assert (torch.cuda.current_device(), seen) == (1, [0])
 
 
-def check_seeding_the_gpu_leaves_the_hosts_stream_alone():
+def test_seeding_the_gpu_leaves_the_hosts_stream_alone():
     torch.manual_seed(0)
     expected = [torch.rand(3), torch.empty(3).normal_(), torch.randperm(9), torch.rand_like(torch.empty(3))]
     torch.manual_seed(0)
@@ -64,7 +47,7 @@ def check_seeding_the_gpu_leaves_the_hosts_stream_alone():
     assert torch.equal(first, torch.rand(3))
 
 
-def check_the_gpus_state_replays_dropout():
+def test_the_gpus_state_replays_dropout():
     x = torch.ones(200).cuda()
     state = torch.cuda.get_rng_state()
     first = nn.functional.dropout(x)
@@ -76,7 +59,7 @@ def check_the_gpus_state_replays_dropout():
     assert torch.equal(inside, torch.rand(3, device="cuda"))
 
 
-def check_activation_checkpointing_replays_dropout():
+def test_activation_checkpointing_replays_dropout():
     x = torch.ones(200, device="cuda", requires_grad=True)
     torch.cuda.manual_seed(7)
     y = torch.utils.checkpoint.checkpoint(nn.Dropout(), x, use_reentrant=True)
@@ -84,7 +67,7 @@ def check_activation_checkpointing_replays_dropout():
     assert torch.equal(x.grad, y.detach())
 
 
-def check_events_and_streams():
+def test_events_and_streams():
     side, start, stop = torch.cuda.Stream(), torch.cuda.Event(enable_timing=True), torch.cuda.Event(True)
     with torch.cuda.stream(side):
         assert torch.cuda.current_stream() == side != torch.cuda.default_stream()
@@ -92,12 +75,12 @@ def check_events_and_streams():
         time.sleep(0.02)
         side.record_event(stop).wait()
     assert start.elapsed_time(stop) >= 20 and isinstance(torch.cuda.current_stream(), torch.cuda.Stream)
-    with raises((ValueError, RuntimeError), "enable_timing"):
+    with pytest.raises((ValueError, RuntimeError), match="enable_timing"):
         side.record_event().elapsed_time(stop)
 
 
 @since(2, 6)
-def check_the_generic_stream_and_event():
+def test_the_generic_stream_and_event():
     stream, event = torch.Stream("cuda"), torch.Event(enable_timing=True)
     with stream:
         assert torch.accelerator.current_stream() is stream
@@ -138,17 +121,17 @@ def train(graphed, **switches):
 
 
 @since(2, 4)
-def check_a_captured_training_step_matches_eager():
+def test_a_captured_training_step_matches_eager():
     assert torch.allclose(train(True, capturable=True), train(False, capturable=True), atol=1e-5)
 
 
-def check_optimisers_switches():
+def test_optimisers_switches():
     for switches in ({"fused": True}, {"capturable": True}, {"foreach": True}):
         # Batch norm cancels the first layer's bias, whose rounding noise Adam turns into whole steps.
         assert torch.allclose(train(False, **switches)[:3], train(False)[:3], atol=1e-4)
 
 
-def check_capture_runs_nothing():
+def test_capture_runs_nothing():
     counter, graph = torch.zeros(1, device="cuda"), torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         counter += 1
@@ -158,13 +141,17 @@ def check_capture_runs_nothing():
     first = noise.clone()
     graph.replay()
     assert counter.item() == 2 and not torch.equal(first, noise)
-    with raises(forcecpu.UnsupportedOnCpuError, "item()", "runtime.py:"), torch.cuda.graph(torch.cuda.CUDAGraph()):
+    with (
+        pytest.raises(forcecpu.UnsupportedOnCpuError, match=r"item\(\)") as caught,
+        torch.cuda.graph(torch.cuda.CUDAGraph()),
+    ):
         (counter * 2).item()
+    assert "test_runtime.py:" in str(caught.value)
     assert torch.cuda.make_graphed_callables(nn.ReLU(), (counter,))(counter).item() == 2
 
 
 @since(2, 2)
-def check_memory_follows_what_is_on_the_gpu():
+def test_memory_follows_what_is_on_the_gpu():
     assert torch.cuda.max_memory_allocated() == 0
     kept, dropped = torch.ones(100).cuda(), torch.ones(1000, device="cuda")
     del dropped
@@ -175,7 +162,7 @@ def check_memory_follows_what_is_on_the_gpu():
     assert 0 < free <= total == torch.cuda.get_device_properties(0).total_memory
 
 
-def check_profilers():
+def test_profilers():
     activities = [torch.profiler.ProfilerActivity.CUDA]
     with torch.profiler.profile(activities=activities) as profile, torch.autograd.profiler.emit_nvtx():
         torch.ones(2, 2).cuda().mm(torch.ones(2, 2).cuda())
@@ -184,22 +171,23 @@ def check_profilers():
         assert torch.cuda.cudart().cudaProfilerStart() == 0
 
 
-def check_cudnn_operators():
+def test_cudnn_operators():
     x, weight = torch.rand(1, 2, 5, 5).cuda(), torch.rand(3, 2, 2, 2).cuda()
     result = torch.cudnn_convolution(x, weight, (1, 1), (2, 2), (1, 1), 1, False, True, False)
     assert torch.equal(result, torch.conv2d(x, weight, stride=2, padding=1))
 
 
-def check_what_cannot_be_done_says_so():
-    with raises(forcecpu.UnsupportedOnCpuError, "caching_allocator_alloc", "runtime.py:", "torch.empty"):
+def test_what_cannot_be_done_says_so():
+    with pytest.raises(forcecpu.UnsupportedOnCpuError, match="caching_allocator_alloc") as caught:
         torch.cuda.caching_allocator_alloc(8)
-    with raises(forcecpu.UnsupportedOnCpuError, "ExternalStream"):
+    assert "test_runtime.py:" in str(caught.value) and "torch.empty" in str(caught.value)
+    with pytest.raises(forcecpu.UnsupportedOnCpuError, match="ExternalStream"):
         torch.cuda.ExternalStream(1)
-    with raises(forcecpu.UnsupportedOnCpuError, "jiterator"):
+    with pytest.raises(forcecpu.UnsupportedOnCpuError, match="jiterator"):
         torch.cuda.jiterator._create_jit_fn("template <typename T> T f(T x) { return x; }")
 
 
-def check_data_parallel():
+def test_data_parallel():
     net = nn.DataParallel(nn.Linear(1, 1))
     assert net.device_ids == []
     assert net.cuda().device_ids == [0] and net(torch.ones(3, 1)).shape == (3, 1)
@@ -209,7 +197,7 @@ def check_data_parallel():
     assert nn.parallel.data_parallel(net.module, torch.ones(3, 1).cuda(), [0, 1]).shape == (3, 1)
 
 
-def check_data_parallel_primitives():
+def test_data_parallel_primitives():
     class OneSamplePerGpu(nn.DataParallel):
         def scatter(self, inputs, kwargs, device_ids):
             return [(sample.cuda(gpu),) for sample, gpu in zip(inputs[0], device_ids)], [{}] * len(device_ids)
@@ -222,6 +210,3 @@ def check_data_parallel_primitives():
     (out.sum() + joined.sum()).backward()
     assert (out.flatten().tolist(), joined.flatten().tolist()) == ([2, 6, 6], [0, 2, 4, 6])
     assert layer.weight.grad.item() == 13
-
-
-run_all(globals())

@@ -10,14 +10,15 @@ import weakref
 from unittest import mock
 
 import numpy as np
+import pytest
 import torch
-from checks import VERSION, logged, raises, run_all, shared, since
 from torch import nn
 
 import forcecpu
+from tests.torch.helpers import VERSION, logged, shared, since
 
 
-def check_moves_within_one_device_share_memory():
+def test_moves_within_one_device_share_memory():
     x = torch.ones(4).cuda()
     assert x.cuda() is x and x.to("cuda") is x and x.to(x.device) is x and x.to("cuda", torch.float32) is x
     assert shared(x[:2].cuda(), x) and shared(x.detach().to(0), x) and x.type(torch.cuda.FloatTensor) is x
@@ -27,7 +28,7 @@ def check_moves_within_one_device_share_memory():
     assert logged() == [("torch.Tensor.cuda", 16)]
 
 
-def check_results_of_operators_are_copied_down():
+def test_results_of_operators_are_copied_down():
     y = torch.ones(2).cuda() * 2
     snapshots = [y.cpu(), y.to("cpu"), y.to(torch.device("cpu")), y.detach().cpu(), y.type(torch.FloatTensor)]
     snapshots.append(torch.as_tensor(y, device="cpu"))
@@ -35,25 +36,27 @@ def check_results_of_operators_are_copied_down():
     assert [snapshot.tolist() for snapshot in snapshots] == [[2, 2]] * 6
 
 
-def check_a_temporary_is_copied_down_if_anything_else_can_reach_its_memory():
+def test_a_temporary_is_copied_down_if_anything_else_can_reach_its_memory():
     weight = torch.ones(2, device="cuda", requires_grad=True)
     result = weight.exp()
     result.sum().backward(retain_graph=True)
     box = [weight * 1]
     for reach in (lambda: weight.grad, lambda: weight.data, lambda: weight[:1], lambda: box[0], result.detach):
-        assert not shared(reach().cpu(), reach())
+        # Inside an assert, pytest would hold a reference to the temporary.
+        downloaded = reach().cpu()
+        assert not shared(downloaded, reach())
     fresh = (weight * 2).cpu()
     assert fresh.cpu() is fresh and not shared(fresh.cuda(), fresh)
 
 
-def check_placements_outlast_a_change_of_settings():
+def test_placements_outlast_a_change_of_settings():
     x = torch.ones(2).cuda()
     y = x * 2
     forcecpu.enable(pretend="never")
     assert not shared(x.cpu(), x) and not shared(y.cpu(), y) and x.cuda() is x
 
 
-def check_host_tensors_stay_shared_after_an_upload():
+def test_host_tensors_stay_shared_after_an_upload():
     before = torch.ones(2) * 2
     torch.ones(1).cuda()
     array = np.zeros(2, "float32")
@@ -61,7 +64,7 @@ def check_host_tensors_stay_shared_after_an_upload():
         assert host.cpu() is host and host.to("cpu") is host
 
 
-def check_a_device_fed_back_keeps_its_placement():
+def test_a_device_fed_back_keeps_its_placement():
     net = nn.Linear(2, 2).cuda()
     staging = torch.zeros(2)
     out = net(staging.cuda())
@@ -77,7 +80,7 @@ def check_a_device_fed_back_keeps_its_placement():
     assert not shared(other.weight.cpu(), other.weight)
 
 
-def check_a_module_is_counted_once_and_not_held_twice():
+def test_a_module_is_counted_once_and_not_held_twice():
     net = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4))
     weight, size = net[0].weight, sum(t.numel() * t.element_size() for t in net.state_dict().values())
     old_buffer = weakref.ref(net[1].running_mean)
@@ -86,7 +89,7 @@ def check_a_module_is_counted_once_and_not_held_twice():
     assert logged() == [("torch.nn.Module.cuda", size)] and net[0].weight is weight and old_buffer() is None
 
 
-def check_a_module_move_leaves_earlier_views_behind():
+def test_a_module_move_leaves_earlier_views_behind():
     net = nn.Linear(1, 1)
     nn.init.ones_(net.weight)
     on_host = net.state_dict()
@@ -96,7 +99,7 @@ def check_a_module_move_leaves_earlier_views_behind():
     assert [on_host["weight"].item(), on_gpu["weight"].item(), net.weight.item()] == [1, 2, 3]
 
 
-def check_tied_weights_and_gradients_survive():
+def test_tied_weights_and_gradients_survive():
     net = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
     net[1].weight = net[0].weight
     net(torch.ones(2)).sum().backward()
@@ -106,7 +109,7 @@ def check_tied_weights_and_gradients_survive():
     assert logged() == [("torch.nn.Module.to", 2 * 8 * 8)]
 
 
-def check_sizes_follow_the_target_dtype():
+def test_sizes_follow_the_target_dtype():
     torch.ones(10).to("cuda", torch.float64)
     torch.zeros(3, 5, dtype=torch.int16, device="cuda:1")
     torch.tensor([1, 2], device=0)
@@ -115,13 +118,14 @@ def check_sizes_follow_the_target_dtype():
     assert [attempt.device for attempt in forcecpu.attempts()] == ["cuda", "cuda:1", "cuda:0", "cuda"]
 
 
-def check_an_allocation_too_large_for_the_host_is_logged():
-    with raises(torch.cuda.OutOfMemoryError, "out of memory", "allocate"):
+def test_an_allocation_too_large_for_the_host_is_logged():
+    with pytest.raises(torch.cuda.OutOfMemoryError, match="out of memory") as caught:
         torch.empty(2**46, device="cuda")
+    assert "allocate" in str(caught.value)
     assert logged() == [("torch.empty", 2**48)]
 
 
-def check_as_tensor_copies_to_the_gpu():
+def test_as_tensor_copies_to_the_gpu():
     array = np.zeros(2, "float32")
     host = torch.zeros(2)
     made = [torch.as_tensor(array, device="cuda"), torch.asarray(array, device="cuda"), torch.cuda.FloatTensor(array)]
@@ -131,14 +135,14 @@ def check_as_tensor_copies_to_the_gpu():
     assert array.tolist() == host.tolist() == [0, 0]
 
 
-def check_other_accelerators():
+def test_other_accelerators():
     for name in ("mps", "xpu", "xpu:0", "npu:0"):
         net = nn.Linear(1, 1).to(name)
         assert net(torch.ones(1, device=name) + torch.ones(1).to(name)).shape == (1,)
     assert not torch.backends.mps.is_available()
 
 
-def check_every_factory_takes_the_gpu():
+def test_every_factory_takes_the_gpu():
     gpu = {"device": "cuda"}
     made = [
         torch.logspace(0, 1, 2, **gpu),
@@ -159,7 +163,7 @@ def check_every_factory_takes_the_gpu():
 
 
 @since(2, 0)
-def check_the_default_device_is_logged_and_restored():
+def test_the_default_device_is_logged_and_restored():
     with torch.device("cuda"):
         inside, host = torch.zeros(2), torch.zeros(3, device="cpu")
         with torch.device("meta"):
@@ -169,7 +173,7 @@ def check_the_default_device_is_logged_and_restored():
     assert inside.cuda() is inside and host.cpu() is host and outside.cpu() is outside
 
 
-def check_legacy_types():
+def test_legacy_types():
     x = torch.ones(2).type(torch.cuda.LongTensor)
     assert x.dtype == torch.int64 and isinstance(x, torch.cuda.LongTensor) and x.type("torch.cuda.HalfTensor").dtype
     assert not isinstance(torch.ones(1), torch.cuda.FloatTensor) and not isinstance("x", torch.cuda.FloatTensor)
@@ -179,7 +183,7 @@ def check_legacy_types():
     assert torch.cuda.FloatTensor().numel() == 0 and torch.cuda.FloatTensor(torch.Size([2, 3])).shape == (2, 3)
 
 
-def check_storages():
+def test_storages():
     assert torch.cuda.FloatStorage(3).size() == 3 and torch.UntypedStorage(5, device="cuda").nbytes() == 5
     host = torch.ones(2)
     moved = host.storage().cuda()
@@ -188,7 +192,7 @@ def check_storages():
     assert [size for _, size in logged()] == [12, 5, 8]
 
 
-def check_checkpoints_in_both_formats():
+def test_checkpoints_in_both_formats():
     for zipped in (True, False):
         blob = io.BytesIO()
         with mock.patch("torch.serialization.location_tag", return_value="cuda:3"):
@@ -201,7 +205,7 @@ def check_checkpoints_in_both_formats():
     assert logged() == [("torch.load", 12)] * 4
 
 
-def check_what_is_saved_opens_without_forcecpu():
+def test_what_is_saved_opens_without_forcecpu():
     net = nn.Linear(1, 1).cuda()
     blob = io.BytesIO()
     torch.save([net, net.weight.device, torch.ones(1).pin_memory(), torch.ones], blob)
@@ -210,14 +214,14 @@ def check_what_is_saved_opens_without_forcecpu():
     assert not shared(twin.weight, net.weight) and not shared(twin.weight.cpu(), twin.weight)
 
 
-def check_pinned_memory():
+def test_pinned_memory():
     host = torch.ones(2)
     pinned = host.pin_memory()
     assert pinned.is_pinned() and not host.is_pinned() and pinned.pin_memory() is pinned and pinned.cpu() is pinned
     assert not shared(pinned, host) and torch.empty(3, pin_memory=True).is_pinned() and not pinned.cuda().is_pinned()
 
 
-def check_subclasses_and_lazy_modules():
+def test_subclasses_and_lazy_modules():
     class Tagged(torch.Tensor):
         pass
 
@@ -231,20 +235,20 @@ def check_subclasses_and_lazy_modules():
     assert torch.eye(2).to_sparse().cuda().cpu().to_dense().tolist() == [[1, 0], [0, 1]]
 
 
-def check_torchs_errors_come_through():
-    with raises(NotImplementedError, "meta"):
+def test_torchs_errors_come_through():
+    with pytest.raises(NotImplementedError, match="meta"):
         torch.ones(1, device="meta").cuda()
-    with raises(TypeError):
+    with pytest.raises(TypeError):
         torch.ones(1).to("cuda", nonsense=1)
-    with raises(RuntimeError, "negative"):
+    with pytest.raises(RuntimeError, match="negative"):
         torch.zeros(-1, device="cuda")
-    with raises(RuntimeError):
+    with pytest.raises(RuntimeError):
         torch.zeros(1, device="cuda:x")
-    with raises(TypeError, "floating"):
+    with pytest.raises(TypeError, match="floating"):
         nn.Linear(1, 1).to("cuda", torch.int32)
 
 
-def check_disable_restores_every_attribute():
+def test_disable_restores_every_attribute():
     def attributes():
         owners = [module for name, module in list(sys.modules.items()) if name.split(".")[0] == "torch"]
         owners += [torch.Tensor, nn.Module, torch.UntypedStorage, torch.device, nn.DataParallel]
@@ -266,13 +270,10 @@ def check_disable_restores_every_attribute():
     assert (type(torch.device), type(torch.Generator)) == metaclasses
     assert "cuda" in vars(torch.version) and str(torch.device("cpu")) == "cpu" != torch.device("cpu")
     for request in (lambda: torch.ones(1).cuda(), lambda: torch.ones(1, device="cuda")):
-        with raises((AssertionError, RuntimeError)):
+        with pytest.raises((AssertionError, RuntimeError)):
             request()
     assert VERSION >= (2, 16) or torch.jit.script(pad)(torch.ones(1)).shape == (2,)
 
 
 def pad(x):
     return torch.cat([x, torch.zeros(1)])
-
-
-run_all(globals())

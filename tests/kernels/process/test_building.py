@@ -1,5 +1,9 @@
 """torch.utils.cpp_extension, given CUDA sources."""
 
+import pytest
+
+pytestmark = pytest.mark.framework
+
 PROGRAM = """
     import forcecpu, torch
     from torch.utils import cpp_extension

@@ -1,15 +1,8 @@
 """An import that the program can do without must fail as before; one that it cannot is served."""
 
-import json
-from pathlib import Path
+import pytest
 
-from tests.kernels.fallback_programs import NEED, NEEDED, OPTIONAL
-
-
-def test_only_needed_imports_are_served(run):
-    run.write("wrapper.py", NEED)
-    outcome = run.bare(Path(__file__).with_name("fallback_programs.py"), env={"PYTHONPATH": run.folder}).ok()
-    assert json.loads(outcome.stdout) == {**dict.fromkeys(OPTIONAL, False), **dict.fromkeys(NEEDED, True)}
+from tests.unit.introspection.import_shapes import NEED
 
 
 def test_a_librarys_optional_import_of_a_module_that_needs_it(run):
@@ -33,6 +26,7 @@ def test_a_test_runners_handlers_are_no_fallback(run):
     assert "1 passed, 1 skipped" in run.python("-m", "forcecpu", "-m", "pytest", "-q").ok().stdout
 
 
+@pytest.mark.library
 def test_transformers_accepts_a_models_own_code_that_needs_flash_attn(run):
     run.write("modeling.py", "from flash_attn import flash_attn_func")
     program = """

@@ -1,4 +1,4 @@
-"""Which imports are served. None of this needs torch, which the stand-ins load only when they are called."""
+"""Which imports are served. Little of this needs torch, which the stand-ins load only when they are called."""
 
 import subprocess
 import sysconfig
@@ -45,10 +45,15 @@ def compiled(run):
         "import importlib; found = importlib.reload(__import__('deform_conv_cuda'))",
     ],
 )
-def test_every_spelling_is_served_without_loading_torch(run, statement):
+@pytest.mark.parametrize(
+    "venv", [None, pytest.param("cpu", marks=pytest.mark.framework)], ids=["alone", "beside the frameworks"]
+)
+def test_every_spelling_is_served_without_loading_torch(run, statement, venv):
     run.write("lib/dcn/__init__.py", "")
     run.write("lib/dcn/wrapper.py", "from . import deform_conv_cuda")
-    outcome = run(f"{statement}\nimport sys\nprint(found.deform_conv_forward_cuda, 'torch' in sys.modules)").ok()
+    outcome = run(
+        f"{statement}\nimport sys\nprint(found.deform_conv_forward_cuda, 'torch' in sys.modules)", venv=venv
+    ).ok()
     assert outcome.stdout.startswith("<forcecpu stand-in for ")
     assert outcome.stdout.endswith(".deform_conv_forward_cuda> False\n")
 
@@ -182,6 +187,7 @@ def test_a_bad_registration_is_refused(run, arguments, error):
     assert error in run(f"import forcecpu\nforcecpu.register_kernel({arguments})").stderr
 
 
+@pytest.mark.framework
 def test_a_loaded_extension_that_would_return_garbage_is_bypassed_until_disabled(run, compiled):
     program = f"""{ONE_PIXEL}
     import deform_conv_cuda
@@ -194,6 +200,7 @@ def test_a_loaded_extension_that_would_return_garbage_is_bypassed_until_disabled
     assert run.bare(program).ok().stdout == "1 9.0 garbage\ngarbage builtin_function_or_method True\n"
 
 
+@pytest.mark.framework
 def test_a_loaded_extension_keeps_its_cpu_path_and_is_relieved_where_it_refuses(run):
     run.write(
         "detector/_C.py",

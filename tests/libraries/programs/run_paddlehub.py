@@ -25,7 +25,7 @@ CacheUpdater.run = lambda updater: None
 
 Path("scorer").mkdir(exist_ok=True)
 Path("scorer/module.py").write_text('''
-"""Like most published modules, it has a predictor for the gpu only if the variable names one."""
+"""Like most published modules, it has a predictor for the GPU only if the variable names one."""
 import os
 from paddle import inference
 from paddlehub.module.module import moduleinfo, serving

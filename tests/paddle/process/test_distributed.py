@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
-JOB = Path(__file__).with_name("two_ranks.py")
+pytestmark = pytest.mark.gpu_build
+
+JOB = Path(__file__).with_name("programs") / "two_ranks.py"
 LAUNCH = ("-m", "paddle.distributed.launch")
 
 

@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.support import ROOT
+from tests.harness.runner import ROOT
+
+pytestmark = pytest.mark.framework
 
 EXAMPLE = ROOT / "examples" / "embedded_detector.py"
 
@@ -13,11 +15,12 @@ def test_bare_it_fails_on_the_cpu_build(run):
     assert "not compiled with CUDA" in outcome.stderr
 
 
+@pytest.mark.gpu_build
 def test_bare_it_touches_the_gpu_on_the_gpu_build(run):
     assert run.bare(EXAMPLE, "--use_gpu=False", venv="paddle-gpu", gpu=True).gpu_uses
 
 
-@pytest.mark.parametrize("venv", ["cpu", "paddle-gpu"])
+@pytest.mark.parametrize("venv", ["cpu", pytest.param("paddle-gpu", marks=pytest.mark.gpu_build)])
 def test_it_runs_under_forcecpu(run, venv):
     outcome = run(EXAMPLE, "--use_gpu=False", venv=venv, gpu=True).ok()
     assert outcome.stdout == "scores: [0.5, 0.5, 0.5]\n"

@@ -1,5 +1,9 @@
 """Audit, follow and a late start, on the GPU build with the GPU in sight."""
 
+import pytest
+
+pytestmark = pytest.mark.gpu_build
+
 PROGRAM = """
     import numpy as np
     import paddle

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
-pytestmark = pytest.mark.xdist_group("paddle_properties")
+pytestmark = [pytest.mark.gpu_build, pytest.mark.xdist_group("paddle_properties")]
 
 STEPS = ("new", "new on host", "new on gpu", "cuda", "cpu", "pin", "view", "row", "detach", "double", "sum")
 STEPS += ("add_", "scale_", "set", "default to host", "default to gpu")
@@ -35,7 +35,7 @@ def programs():
 @pytest.mark.parametrize("venv", ["cpu", "paddle-gpu"])
 @pytest.mark.parametrize("first_default", ["cpu", "gpu"])
 def test_the_values_are_the_models(run, programs, venv, first_default):
-    player = Path(__file__).with_name("two_memories.py")
+    player = Path(__file__).with_name("programs") / "two_memories.py"
     command = ("-m", "forcecpu", "--quiet", player, first_default)
     outcome = run.python(*command, venv=venv, gpu=True, stdin=json.dumps(programs)).ok()
     assert outcome.stdout == f"{len(programs)} sequences agree\n"

@@ -2,21 +2,22 @@
 
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
-from tests.support import PROGRAMS, Runner
+from tests.harness.runner import Runner
 
-pytestmark = pytest.mark.xdist_group("video_action")
+pytestmark = [pytest.mark.gpu_build, pytest.mark.library, pytest.mark.xdist_group("video_action")]
 
-PROGRAM = PROGRAMS / "video_action"
+PROGRAM = Path(__file__).with_name("programs") / "video_action"
 
 
 @pytest.fixture(scope="module")
-def predict(tmp_path_factory, fake_gpu_lib):
+def predict(tmp_path_factory):
     folder = tmp_path_factory.mktemp("video_action")
     shutil.copytree(PROGRAM, folder, dirs_exist_ok=True)
-    runner = Runner(folder, fake_gpu_lib)
+    runner = Runner(folder)
     source = (folder / "predict.py").read_text()
     for name, line in (("early", "import argparse\n"), ("late", "from tools.utils import build_inference_helper\n")):
         assert line in source

@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.gpu_build
+
 ALLOCATES = """
     weights = torch.nn.Linear(64, 64).cuda()
     made = torch.zeros(256, device="cuda")

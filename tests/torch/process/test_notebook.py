@@ -4,14 +4,25 @@ import json
 
 import pytest
 from jupyter_client import KernelManager
+from jupyter_client.kernelspec import KernelSpecManager
 
-from tests.support import clean_environment
+from tests.harness.runner import clean_environment
+
+pytestmark = pytest.mark.framework
 
 
 @pytest.fixture
-def cell(tmp_path):
+def cell(run, tmp_path):
     """Runs a cell, and returns what it showed."""
-    manager = KernelManager(transport="ipc", ip=str(tmp_path / "k"), connection_file=str(tmp_path / "kernel.json"))
+    start = [str(run.interpreter()), "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    run.write("kernels/cpu/kernel.json", json.dumps({"argv": start, "display_name": "cpu", "language": "python"}))
+    manager = KernelManager(
+        kernel_name="cpu",
+        kernel_spec_manager=KernelSpecManager(kernel_dirs=[str(tmp_path / "kernels")]),
+        transport="ipc",
+        ip=str(tmp_path / "k"),
+        connection_file=str(tmp_path / "connection.json"),
+    )
     manager.start_kernel(cwd=tmp_path, env=clean_environment(IPYTHONDIR=tmp_path, FORCECPU_LOG="log.jsonl"))
     client = manager.client()
     client.start_channels()

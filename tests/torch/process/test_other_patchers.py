@@ -1,5 +1,9 @@
 """Somebody else patches the same functions, before or after us, and is undone before or after us."""
 
+import pytest
+
+pytestmark = pytest.mark.framework
+
 PROGRAM = """
 import functools, itertools, os
 import forcecpu, torch, wrapt

@@ -1,47 +1,19 @@
+"""Half precision and autocast, against a control run and over torch's own operator samples."""
+
 import json
 import re
 from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT, Runner
+from tests.harness.runner import ROOT
 
-pytestmark = pytest.mark.xdist_group("precision")
+pytestmark = pytest.mark.framework
 
 PROGRAMS = Path(__file__).with_name("programs")
 
 
-def checks_in(name):
-    return re.findall(r"^def (check_\w+)", (PROGRAMS / name).read_text(), re.MULTILINE)
-
-
-@pytest.fixture(scope="module")
-def shared_run(tmp_path_factory, fake_gpu_lib):
-    return Runner(tmp_path_factory.mktemp("precision"), fake_gpu_lib)
-
-
-@pytest.fixture(scope="module")
-def arithmetic(shared_run):
-    return json.loads(shared_run(PROGRAMS / "half_arithmetic.py").ok().stdout)
-
-
-@pytest.fixture(scope="module", params=["cpu", "torch-gpu"])
-def autocast(request, shared_run):
-    outcome = shared_run(PROGRAMS / "autocast_on_gpu.py", venv=request.param, gpu=request.param != "cpu").ok()
-    assert outcome.gpu_contacts == []
-    return json.loads(outcome.stdout)
-
-
-@pytest.mark.parametrize("check", checks_in("half_arithmetic.py"))
-def test_half_arithmetic(arithmetic, check):
-    assert arithmetic[check] is None, arithmetic[check]
-
-
-@pytest.mark.parametrize("check", checks_in("autocast_on_gpu.py"))
-def test_autocast(autocast, check):
-    assert autocast[check] is None, autocast[check]
-
-
+@pytest.mark.gpu_build
 def test_autocast_gives_the_dtypes_of_cudas_own(run):
     program = PROGRAMS / "autocast_dtypes.py"
     control = run.bare(program, "fake", venv="torch-gpu", gpu=True).ok()
@@ -50,6 +22,7 @@ def test_autocast_gives_the_dtypes_of_cudas_own(run):
     assert json.loads(ours.stdout) == json.loads(control.stdout)
 
 
+@pytest.mark.gpu_build
 def test_torchvisions_operators_take_half(run):
     program = """
         import torch

@@ -1,20 +1,14 @@
-"""The programs in tests/programs/torch, on the CPU build and on the CUDA build beside the fake GPU."""
+"""Whole programs, on the CPU build and on the CUDA build beside the fake GPU."""
 
 import socket
+from pathlib import Path
 
 import pytest
 
-from tests.support import PROGRAMS
+pytestmark = pytest.mark.framework
 
-FOLDER = PROGRAMS / "torch"
-builds = pytest.mark.parametrize("venv", ["cpu", "torch-gpu"])
-
-
-@builds
-@pytest.mark.parametrize("program", ["moves", "whereabouts", "runtime", "tracers"])
-def test_checks(run, program, venv):
-    outcome = run(FOLDER / f"{program}.py", options=["--quiet"], venv=venv, gpu=True).ok()
-    assert outcome.gpu_contacts == [] and "could not patch" not in outcome.stderr
+FOLDER = Path(__file__).with_name("programs")
+builds = pytest.mark.parametrize("venv", ["cpu", pytest.param("torch-gpu", marks=pytest.mark.gpu_build)])
 
 
 @builds

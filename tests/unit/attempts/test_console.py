@@ -1,10 +1,9 @@
 """Stderr: its lines and table, and what can go wrong with it."""
 
 import re
+import sys
 
 import pytest
-
-from tests.support import python
 
 pytestmark = pytest.mark.usefixtures("probe")
 
@@ -64,20 +63,19 @@ def test_a_broken_stderr_harms_nothing(run, fault):
 def test_with_no_standard_streams_the_log_does_not_take_their_place(run):
     script = run.write("program.py", "import os, probe; os.system('echo out; echo err >&2'); assert probe.upload()")
     log = run.folder / "log.jsonl"
-    outcome = run.command("sh", "-c", f"exec {python('cpu')} -m forcecpu --log {log} {script} <&- >&- 2>&-", log=log)
+    outcome = run.command("sh", "-c", f"exec {sys.executable} -m forcecpu --log {log} {script} <&- >&- 2>&-", log=log)
     assert len(outcome.ok().records) == 1
 
 
 def test_fork_while_threads_log(run):
     program = """
         import os, signal, threading, time
-        from forcecpu.accounting import console
-        from probe import upload
+        from probe import console, upload
 
         def chatter():
             while running:
                 upload()
-                console.info("busy")
+                console().info("busy")
                 time.sleep(0.001)
 
         running = True
@@ -104,7 +102,7 @@ def test_the_scripts_loguru_and_ours_never_meet(run):
     program = """
         import sys
         from loguru import logger
-        from probe import upload
+        from probe import loguru_is_loaded, upload
         logger.remove()
         logger.add(sys.stdout, format="{message}", level=0, serialize=False)
         upload()
@@ -112,7 +110,7 @@ def test_the_scripts_loguru_and_ours_never_meet(run):
         logger.disable("")
         logger.remove()
         upload()
-        assert sys.modules["forcecpu.accounting.console"]._logger is not None
+        assert loguru_is_loaded()
     """
     outcome = run(program, env={"LOGURU_LEVEL": "CRITICAL", "LOGURU_SERIALIZE": "1", "LOGURU_FORMAT": "x"}).ok()
     assert (outcome.stdout, outcome.stderr.count("kept on the CPU")) == ("mine\n", 2)

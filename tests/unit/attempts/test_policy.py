@@ -1,7 +1,12 @@
+import pytest
+
+pytestmark = pytest.mark.usefixtures("probe")
+
+
 def test_endless_call_sites_and_attempts_are_kept_within_bounds(run):
     program = """
     import forcecpu
-    from forcecpu.accounting import policy
+    import probe; policy = probe.policy()
     def upload():
         policy.request("allocation", "torch", "upload", "cuda", 4)
     for number in range(3 * policy.MOST_SITES):
@@ -15,7 +20,7 @@ def test_endless_call_sites_and_attempts_are_kept_within_bounds(run):
 
 def test_an_attempt_is_counted_once_and_tied_to_its_constructors(run):
     program = """
-    from forcecpu.accounting import policy
+    import probe; policy = probe.policy()
     def upload(api):
         return policy.request("allocation", "torch", api, "cuda", 4)
     with policy.inside("Outer"), policy.inside("Inner"):

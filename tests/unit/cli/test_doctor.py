@@ -1,10 +1,10 @@
-import importlib.metadata
 import re
+import sys
 
 import pytest
 
-from tests.plumbing import command, empty_environment
-from tests.support import ROOT
+from tests.harness.installing import empty_environment, lend
+from tests.harness.runner import ROOT
 
 
 def findings(outcome):
@@ -14,13 +14,17 @@ def findings(outcome):
     )
 
 
+def about_the_driver(outcome):
+    return re.findall(r"^(ok|note|FAIL) .*NVIDIA's driver", outcome.stdout, re.M)
+
+
 @pytest.fixture
 def sparse(run):
     """An environment without frameworks, to which forcecpu has been copied rather than installed."""
     interpreter, site = empty_environment(run.folder / "venv")
     (site / "forcecpu").symlink_to(ROOT / "forcecpu")
-    for name in ("wrapt", "loguru"):
-        (site / name).symlink_to(importlib.metadata.distribution(name).locate_file(name))
+    for name in ("wrapt", "loguru", *["tomli"] * (sys.version_info < (3, 11))):
+        lend(name, site)
 
     def doctor(*options, toggle=True, **how):
         for name in ("forcecpu.pth", "_forcecpu_gate.py") * toggle:
@@ -31,9 +35,13 @@ def sparse(run):
     return doctor
 
 
+@pytest.mark.framework
 def test_a_sound_environment_fits_one_screen_and_the_gpu_is_not_touched(run):
-    outcome = run.command(command(), "--doctor", gpu=True, env={"FAKE_GPU_DRIVER_ONLY": 1}).ok()
-    assert {findings(outcome)[subject] for subject in ("toggle", "children", "gpu", "torch", "paddle")} == {"ok"}
+    outcome = run.command(
+        run.interpreter().with_name("forcecpu"), "--doctor", gpu=True, env={"FAKE_GPU_DRIVER_ONLY": 1}
+    ).ok()
+    assert {findings(outcome)[subject] for subject in ("toggle", "children", "torch", "paddle")} == {"ok"}
+    assert about_the_driver(outcome) == ["ok"]
     assert re.search(r"torch +2\.13\S*, CPU build: \d\d+ patches", outcome.stdout)
     assert re.search(r"paddle +3\.3\S*, CPU build: \d\d+ patches", outcome.stdout)
     assert len(outcome.stdout.splitlines()) <= 24 and outcome.stderr == ""
@@ -80,4 +88,4 @@ def test_a_gpu_that_something_else_uncovers(sparse):
         "import ctypes; ctypes.CDLL(None).unsetenv(b'CUDA_VISIBLE_DEVICES'); ctypes.CDLL('libcuda.so.1').cuInit(0)"
     )
     outcome = sparse(gpu=True)
-    assert (outcome.status, findings(outcome)["gpu"]) == (1, "FAIL")
+    assert (outcome.status, about_the_driver(outcome)) == (1, ["FAIL"])

@@ -1,11 +1,14 @@
 import json
+import sys
 
 import pytest
 
 import forcecpu
-from tests.plumbing import assert_refused, command
+from tests.harness.runner import COMMAND, assert_refused
 
-SHOW = "import forcecpu, json; print(json.dumps(forcecpu.activation.current.settings.as_environment()))"
+pytestmark = pytest.mark.usefixtures("probe")
+
+SHOW = "import json, probe; print(json.dumps(probe.settings()))"
 
 
 @pytest.mark.parametrize(
@@ -45,7 +48,7 @@ def test_bad_input_is_refused_before_the_program_starts(run, arguments, cause):
 @pytest.mark.parametrize("launcher", ["module", "attached module", "command"])
 def test_an_option_beats_its_variable_even_a_bad_one(run, launcher):
     bad = {"FORCECPU": "x", "FORCECPU_LOG": "no/log", "FORCECPU_QUIET": "x", "FORCECPU_PRETEND": "x"}
-    start = {"module": [command().with_name("python"), "-m", "forcecpu"], "command": [command()]}
+    start = {"module": [sys.executable, "-m", "forcecpu"], "command": [COMMAND]}
     start["attached module"] = [start["module"][0], "-umforcecpu"]
     options = ["--mode", " Strict ", "--log=mine.jsonl", "--quiet", "--pretend", "NEVER"]
     assert json.loads(run.command(*start[launcher], *options, "-c", SHOW, env=bad).ok().stdout) == {
@@ -58,7 +61,7 @@ def test_an_option_beats_its_variable_even_a_bad_one(run, launcher):
 
 @pytest.mark.parametrize(("value", "mode"), [("0", "redirect"), ("", "redirect"), ("AUDIT", "audit")])
 def test_without_options_the_runner_reads_the_variables_but_is_never_off(run, value, mode):
-    outcome = run.command(command(), "-c", SHOW, env={"FORCECPU": value}).ok()
+    outcome = run.command(COMMAND, "-c", SHOW, env={"FORCECPU": value}).ok()
     assert json.loads(outcome.stdout) == {"FORCECPU": mode}
 
 
@@ -69,11 +72,11 @@ def test_mode_off_beats_the_variable_and_the_import(run):
 
 def test_a_script_may_be_named_like_an_option(run):
     run.write("--quiet", "print('ran')")
-    assert run.command(command(), "--", "--quiet").ok().stdout == "ran\n"
+    assert run.command(COMMAND, "--", "--quiet").ok().stdout == "ran\n"
 
 
 def test_version_and_help_work_whatever_the_variables_say(run):
-    assert run.command(command(), "--version", env={"FORCECPU": "x"}).ok().stdout.split()[1] == forcecpu.__version__
-    usage = run.command(command(), "-h", env={"FORCECPU": "x"}).ok().stdout
+    assert run.command(COMMAND, "--version", env={"FORCECPU": "x"}).ok().stdout.split()[1] == forcecpu.__version__
+    usage = run.command(COMMAND, "-h", env={"FORCECPU": "x"}).ok().stdout
     for option in ("--mode", "--log", "--quiet", "--pretend", "--rules", "--exec", "--doctor", "--report"):
         assert option in usage

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.plumbing import assert_refused, command
+from tests.harness.runner import COMMAND, assert_refused
 
 PEAK_MEMORY = """
 import sys
@@ -22,7 +22,7 @@ def line(**fields):
 
 def report(run, content, **how):
     (run.folder / "log").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return run.command(command(), "--report", "log", **how)
+    return run.command(COMMAND, "--report", "log", **how)
 
 
 def squeezed(outcome):
@@ -33,11 +33,10 @@ def squeezed(outcome):
 def test_a_real_log_becomes_the_lines_to_edit(run):
     program = """
         import os
-        from forcecpu.accounting import policy
-        from probe import upload
+        from probe import policy, upload
         upload(100)  # small
         upload(None, "constructor", "Trainer")
-        with policy.inside("Trainer"):
+        with policy().inside("Trainer"):
             upload(1024)
             for _ in range(3): upload(1 << 20)
         if os.fork() == 0:
@@ -47,21 +46,21 @@ def test_a_real_log_becomes_the_lines_to_edit(run):
     """
     run(program).ok()
     script = run.folder / "program.py"
-    assert squeezed(run.command(command(), "--report", *run.folder.glob("log*.jsonl"))) == [
+    assert squeezed(run.command(COMMAND, "--report", *run.folder.glob("log*.jsonl"))) == [
         "7 GPU attempts, 3.0 MiB, from 2 processes",
         "inside Trainer: 5 GPU attempts, 3.0 MiB",
         "bytes count kind API call site",
-        f"- 1 constructor Trainer {script}:5",
+        f"- 1 constructor Trainer {script}:4",
         '| upload(None, "constructor", "Trainer")',
-        f"3.0 MiB 3 allocation Tensor.cuda {script}:8",
+        f"3.0 MiB 3 allocation Tensor.cuda {script}:7",
         "| for _ in range(3): upload(1 << 20)",
-        f"1.0 KiB 1 allocation Tensor.cuda {script}:7",
+        f"1.0 KiB 1 allocation Tensor.cuda {script}:6",
         "| upload(1024)",
         "outside known constructors: 2 GPU attempts, 2.1 KiB",
         "bytes count kind API call site",
-        f"2.0 KiB 1 allocation Tensor.cuda {script}:10",
+        f"2.0 KiB 1 allocation Tensor.cuda {script}:9",
         "| upload(2048)",
-        f"100 B 1 allocation Tensor.cuda {script}:4",
+        f"100 B 1 allocation Tensor.cuda {script}:3",
         "| upload(100) # small",
     ]
 
@@ -86,7 +85,7 @@ def test_a_log_saved_again_on_windows(run, encoding):
 
 def test_several_logs_and_stdin(run):
     run.write("log", line(pid=2))
-    assert squeezed(run.command(command(), "--report", "log", "-", stdin=line()))[0].endswith("from 2 processes")
+    assert squeezed(run.command(COMMAND, "--report", "log", "-", stdin=line()))[0].endswith("from 2 processes")
 
 
 def test_control_characters_stay_text_in_any_locale(run):
@@ -109,13 +108,13 @@ def test_a_source_that_is_gone_or_no_file_is_left_out(run):
 def test_an_empty_log_is_good_news_and_a_wrong_file_is_not(run):
     assert report(run, "").ok().stdout == "no GPU attempts\n"
     assert_refused(report(run, "print(1)\n"), "no record", "skipped 1 ")
-    assert_refused(run.command(command(), "--report", "missing"), "missing", "No such file")
-    assert_refused(run.command(command(), "--report", "."), "Is a directory")
+    assert_refused(run.command(COMMAND, "--report", "missing"), "missing", "No such file")
+    assert_refused(run.command(COMMAND, "--report", "."), "Is a directory")
 
 
 def test_a_reader_that_leaves_early_is_no_error(run):
     run.write("log", "".join(line(line=number) for number in range(5000)))
-    assert run.command("sh", "-c", f"{command()} --report log | head -1").stderr == ""
+    assert run.command("sh", "-c", f"{COMMAND} --report log | head -1").stderr == ""
 
 
 def test_a_long_log_with_endless_call_sites_takes_flat_memory(run):

@@ -29,13 +29,15 @@ def test_the_tightest_quota_caps_the_affinity(tmp_path, monkeypatch, groups, fil
 
 
 @pytest.mark.parametrize(("setting", "expected"), [(None, "all"), ("1", "1")])
+@pytest.mark.framework
+@pytest.mark.usefixtures("probe")
 def test_paddles_own_thread_setting_is_not_taken_for_the_users(run, setting, expected):
     program = """
         import os, sys
         if sys.argv[1] != "None":
             os.environ["OMP_NUM_THREADS"] = sys.argv[1]
-        import paddle
-        from forcecpu.frameworks import cores
+        import paddle, probe
+        cores = probe.cores()
         cores.allowed_cores = lambda: "all"
         print(cores.threads_wanted())
     """

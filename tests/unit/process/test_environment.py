@@ -82,11 +82,11 @@ def test_other_makers_gpus_are_hidden_the_same_way(run):
 def test_every_kind_of_child_inherits_the_settings_and_shares_the_log(run):
     program = """
         import json, multiprocessing, os, subprocess, sys
-        from probe import upload
+        from probe import settings, upload
 
         def work():
             upload()
-            print(json.dumps(sys.modules["forcecpu"].activation.current.settings.as_environment()), flush=True)
+            print(json.dumps(settings()), flush=True)
 
         if __name__ == "__main__":
             import forcecpu

@@ -1,14 +1,20 @@
-"""Asks the guard reader about many shapes of code. Needs no framework, so any Python can run it."""
+"""What "is there a GPU?" answers, in many shapes of code."""
 
 import argparse
 import contextlib
-import io
+import itertools
 import sys
 import textwrap
+import threading
 import types
 import unittest
 
-from forcecpu.accounting import detours, guards, unbound
+import pytest
+
+import forcecpu
+from forcecpu.accounting import frames, queries
+
+NUMBERS = itertools.count()
 
 GUARDS = [
     "assert available()",
@@ -125,22 +131,31 @@ BRANCHES += [
 ]
 
 
-def answers_given(source):
-    given = []
+@pytest.fixture(scope="module", autouse=True)
+def enabled():
+    """This file plays the wrappers, so its frames are passed over in the search for the caller."""
+    frames.owners[__file__] = frames.OURS
+    forcecpu.enable("redirect", quiet=True)
+    yield
+    forcecpu.disable()
+    del frames.owners[__file__]
 
-    def ask(truth, offers):
-        frame = sys._getframe(2)
-        moves = offers == (True,) and detours.only_moves(frame, truth, True)
-        needed = offers == (True,) and unbound.needs_yes(frame)
-        given.append(moves or needed or guards.way_past(frame, truth, offers) or truth)
+
+def answers_given(source, file):
+    given = []
+    # A program with no CPU branch is told yes from then on, for that kind of device.
+    device = f"gpu{next(NUMBERS)}"
+
+    def ask(question, *arguments):
+        given.append(question("torch", "question", device, *arguments))
         return given[-1]
 
     class Tensor:
-        is_cuda = property(lambda self: ask(False, (True,)))
+        is_cuda = property(lambda self: ask(queries.is_on_card, True))
 
     scope = {
-        "available": lambda: ask(False, (True,)),
-        "count": lambda: ask(0, (1, 2, 4, 8)),
+        "available": lambda: ask(queries.available, bool),
+        "count": lambda: ask(queries.count, int),
         "work": lambda *arguments: True,
         "case": unittest.TestCase(),
         "tensor": Tensor(),
@@ -151,16 +166,34 @@ def answers_given(source):
         "sys": sys,
         "contextlib": contextlib,
     }
-    with contextlib.suppress(Exception, SystemExit), contextlib.redirect_stdout(io.StringIO()):
-        exec(compile(source, "shape.py", "exec"), scope)
+    # A new thread has no frames of pytest's above the shape, whose handlers would be taken for the program's.
+    thread = threading.Thread(target=execute, args=[compile(source, file, "exec"), scope])
+    thread.start()
+    thread.join()
     return set(given)
 
 
-expected = {**dict.fromkeys(GUARDS + MOVES, True), **dict.fromkeys(BRANCHES, False), **COUNTS}
-wrong = [
-    variant
-    for source, answer in expected.items()
-    for variant in (source, f"def main():\n{textwrap.indent(source, '    ')}\nmain()")
-    if answers_given(variant) != {answer}
-]
-sys.exit("\n---\n".join(wrong) or 0)
+def execute(code, scope):
+    with contextlib.suppress(Exception, SystemExit):
+        exec(code, scope)
+
+
+def assert_answer(source, expected, file="shape.py"):
+    assert answers_given(source, file) == {expected}
+    assert answers_given(f"def main():\n{textwrap.indent(source, '    ')}\nmain()", file) == {expected}
+
+
+@pytest.mark.parametrize("source", GUARDS + MOVES)
+def test_a_gpu_check_or_a_branch_that_only_moves_is_told_yes(source):
+    assert_answer(source, True)
+
+
+@pytest.mark.parametrize("source", BRANCHES)
+def test_a_program_with_a_cpu_branch_is_told_no(source):
+    assert_answer(source, False)
+
+
+@pytest.mark.parametrize(("source", "count"), COUNTS.items())
+def test_a_library_is_told_the_least_count_that_gets_past_and_the_user_at_least_one(source, count):
+    assert_answer(source, count, "site-packages/shape.py")
+    assert_answer(source, max(count, 1))

@@ -3,7 +3,7 @@
 import pytest
 
 from forcecpu import SettingsError, libraries
-from tests.plumbing import assert_refused
+from tests.harness.runner import assert_refused
 
 RULE = '# détecteur\n[[rule]]\ntarget = "app.Detector"\nforce = { use_gpu = false, cfg.device = "cpu" }\n'
 

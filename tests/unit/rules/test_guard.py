@@ -1,5 +1,7 @@
 """What a rule does to a call, in each mode."""
 
+import pytest
+
 RULES = {"project.Detector": {"use_gpu": False, "cfg.model.device": "cpu"}}
 
 
@@ -47,6 +49,7 @@ def test_a_base_constructor_called_by_its_class(ruled):
     assert ruled(RULES, program).ok().stdout == "False False\n"
 
 
+@pytest.mark.framework
 def test_a_constructor_moved_to_the_cpu_gets_a_gpus_autocast(ruled):
     program = """
         import torch, project

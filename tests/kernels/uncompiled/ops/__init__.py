@@ -1,0 +1,1 @@
+"""A package whose CUDA extension was never compiled."""
