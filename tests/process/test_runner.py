@@ -36,7 +36,8 @@ FORMS = {
 ENDINGS = {
     "status": "raise SystemExit(7)",
     "message": "import sys; sys.exit('bad day')",
-    "syntax error": "print(1)\nx = (",
+    "syntax error": "print(1)\nx = = 1",
+    "unclosed bracket": "print(1)\nx = (",
     "chained": "try: 1 / 0\nexcept Exception as error: raise ValueError from error",
     "ctrl-c": "import atexit, signal; atexit.register(print, 'bye'); signal.raise_signal(signal.SIGINT)",
     "terminated": "import signal; signal.raise_signal(signal.SIGTERM)",
@@ -82,6 +83,8 @@ def test_every_form_of_program(run, form, ending):
 
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_every_ending(run, ending):
+    if ending == "unclosed bracket" and sys.version_info < (3, 10):
+        pytest.skip("Python 3.9 puts the end of a file one line later than its compile() does")
     assert assert_same_as_python(run, run.write("program.py", ENDINGS[ending])) != (0, "", "")
 
 
@@ -129,6 +132,12 @@ def test_a_dash_on_a_terminal_gives_a_protected_prompt(run, probe):
 def test_start_up_imports_nothing_heavy(run, venv):
     program = "import sys; print(*sys.modules)"
     heavy = set("typing re json argparse inspect enum pathlib threading subprocess wrapt loguru torch paddle".split())
-    heavy -= set(run.python("-c", program, venv=venv).stdout.split())
-    assert heavy.isdisjoint(run.python("-m", "forcecpu", "--log", "log", "-c", program, venv=venv).ok().stdout.split())
-    assert heavy.isdisjoint(run.python("-c", program, venv=venv, env={"FORCECPU": 1}).ok().stdout.split())
+    run.write("modules.py", program)
+
+    def added_by(*arguments, baseline, **how):
+        before = run.python(*baseline, venv=venv).ok().stdout.split()
+        return set(run.python(*arguments, venv=venv, **how).ok().stdout.split()) - set(before)
+
+    # On Python 3.9, -m itself imports typing and re.
+    assert heavy & added_by("-m", "forcecpu", "--log", "log", "-c", program, baseline=["-m", "modules"]) == set()
+    assert heavy & added_by("-c", program, baseline=["-c", program], env={"FORCECPU": 1}) == set()
