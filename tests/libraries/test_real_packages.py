@@ -1,20 +1,21 @@
-"""Each library, asked for the GPU, gives its CPU answer. The programs are tests/programs/libraries/run_*.py."""
+"""Each library, asked for the GPU, gives its CPU answer. The programs are programs/run_*.py."""
 
 import json
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
 from forcecpu import libraries
-from tests.support import PROGRAMS, ROOT
+from scripts.environments import REQUIREMENTS
 
 
 class Program(NamedTuple):
     venv: str
     constructors: str
     """The ends of the names that must be logged at the program's own lines. With a +, so must bytes inside."""
-    uses_card: bool = False
-    """Whether, without forcecpu, it gets as far as the fake card. The others have runtimes that cannot use it."""
+    uses_gpu: bool = False
+    """Whether, without forcecpu, it gets as far as the fake GPU. The others have runtimes that cannot use it."""
     other_versions: tuple = ()
     """Rules for targets, or arguments, that only other versions have."""
 
@@ -55,12 +56,12 @@ CASES = [
     pytest.param(name, program, id=name, marks=[pytest.mark.heavy] if program.venv.startswith("heavy-") else [])
     for name, program in PROGRAMS_BY_NAME.items()
 ]
-_ON_THE_CUDA_BUILD = PROGRAMS_BY_NAME["transformers"]._replace(venv="heavy-torch", uses_card=True)
+_ON_THE_CUDA_BUILD = PROGRAMS_BY_NAME["transformers"]._replace(venv="heavy-torch", uses_gpu=True)
 CASES.append(pytest.param("transformers", _ON_THE_CUDA_BUILD, id="transformers-cuda", marks=pytest.mark.heavy))
 
 
 def path_of(name):
-    return PROGRAMS / "libraries" / f"run_{name}.py"
+    return Path(__file__).with_name("programs") / f"run_{name}.py"
 
 
 def up_to_rounding(value):
@@ -72,18 +73,19 @@ def up_to_rounding(value):
 
 
 @pytest.mark.parametrize(("name", "program"), CASES)
+@pytest.mark.library
 def test_asked_for_the_gpu_it_gives_its_cpu_answer(run, name, program):
     how = {"venv": program.venv, "env": {"HOME": run.folder}}
     run.bare(path_of(name), "cpu", **how).ok()
-    forced = run(path_of(name), "gpu", card=True, **how).ok()
+    forced = run(path_of(name), "gpu", gpu=True, **how).ok()
     expected, got = (json.loads((run.folder / f"{asked}.json").read_text()) for asked in ("cpu", "gpu"))
 
     assert expected["answers"]
     assert got["answers"] == up_to_rounding(expected["answers"])
-    assert not forced.card_contacts
+    assert not forced.gpu_contacts
     assert "could not patch" not in forced.stderr
-    if program.uses_card:
-        assert run.bare(path_of(name), "gpu", card=True, **how).card_uses
+    if program.uses_gpu:
+        assert run.bare(path_of(name), "gpu", gpu=True, **how).gpu_uses
 
     logged = {record["api"] for record in forced.records if record["file"] == str(path_of(name))}
     holding = {api for record in forced.records if record["bytes"] for api in record["inside"]}
@@ -100,17 +102,18 @@ def test_asked_for_the_gpu_it_gives_its_cpu_answer(run, name, program):
         assert [missing for missing in report["missing"] if not missing.startswith(program.other_versions)] == []
 
 
+@pytest.mark.library
 def test_follow_mode_obeys_the_flag_that_ppdet_ignores(run):
-    how = {"venv": "paddle-gpu", "card": True, "env": {"HOME": run.folder}}
-    assert run.bare(path_of("ppdet"), "cpu", **how).card_uses
+    how = {"venv": "paddle-gpu", "gpu": True, "env": {"HOME": run.folder}}
+    assert run.bare(path_of("ppdet"), "cpu", **how).gpu_uses
     followed = run(path_of("ppdet"), "cpu", options=["--mode", "follow"], **how).ok()
-    assert not followed.card_uses
+    assert not followed.gpu_uses
     assert [record["api"] for record in followed.of_kind("constructor")] == ["ppdet.engine.Trainer"]
 
 
 def test_every_library_has_a_program_and_its_tested_versions_are_the_pinned_ones():
     sources = [path_of(name).read_text().rpartition("finish(")[2] for name in PROGRAMS_BY_NAME]
-    pins = {line for path in (ROOT / "tests" / "requirements").glob("*.txt") for line in path.read_text().split()}
+    pins = {line for path in REQUIREMENTS.glob("*.txt") for line in path.read_text().split()}
     for file, library in libraries.catalogue().items():
         assert any(f'"{file}"' in source for source in sources), file
         for distribution, versions in library.TESTED.items():
