@@ -22,7 +22,7 @@ frameworks and of Python are in [torch.md](torch.md) and [paddle.md](paddle.md).
 [rules](rules.md), for what they decide above the framework.
 
 Each version listed was installed from PyPI, given tiny random weights and asked for the GPU, and gave the answer that
-it gives on the CPU. That was checked beside a fake card, never a real one. PaddleOCR 3 and PaddleX ran on Paddle's CPU
+it gives on the CPU. That was checked with a fake GPU, never a real one. PaddleOCR 3 and PaddleX ran on Paddle's CPU
 build, ONNX Runtime on its CPU wheel, and spaCy without CuPy. The tests call the main constructors of each library; for
 the other targets, they check that they exist and take the arguments named. On another version, a target or an argument
 that is missing is passed over.

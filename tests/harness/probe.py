@@ -46,10 +46,10 @@ def isolation():
     return isolation
 
 
-def cores():
-    from forcecpu.frameworks import cores
+def host():
+    from forcecpu.frameworks.common import host
 
-    return cores
+    return host
 
 
 def settings():

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from forcecpu import libraries
-from forcecpu.patching import rules
+from forcecpu.rules import targets
 
 CATALOGUE = libraries.catalogue()
 
@@ -103,7 +103,7 @@ def test_a_library_is_neither_imported_nor_read_about_until_the_program_imports_
         assert sys.argv[1] in sys.modules
         print(loaded(), "forcecpu.libraries.transformers" in sys.modules, "wrapt" in sys.modules)
     """
-    assert run(program, rules.__name__).ok().stdout == "['transformers'] True False\n"
+    assert run(program, targets.__name__).ok().stdout == "['transformers'] True False\n"
 
 
 def test_every_file_has_a_trigger():

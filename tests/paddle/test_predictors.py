@@ -97,7 +97,7 @@ def test_a_bad_input_still_raises_paddles_error():
 
 
 def test_the_threads_and_onednn_are_chosen_unless_the_user_chose():
-    from forcecpu.frameworks.paddle.inference import ported
+    from forcecpu.frameworks.paddle.inference.config import ported
 
     config = inference.Config()
     config.enable_use_gpu(100, 0)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from forcecpu.patching.environment import BOOTSTRAP_FOLDER, HIDDEN
+from forcecpu.process.environment import BOOTSTRAP_FOLDER, HIDDEN
 from tests.harness.installing import empty_environment
 from tests.harness.runner import COMMAND
 

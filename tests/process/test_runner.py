@@ -115,7 +115,7 @@ def test_the_interpreters_own_options_hold(run, option):
 
 def test_a_dash_on_a_terminal_gives_a_protected_prompt(run, probe):
     ours, theirs = pty.openpty()
-    os.write(ours, b"import probe, sys; print(hasattr(sys, 'ps1'), probe.policy().pretend); exit()\n")
+    os.write(ours, b"import probe, sys; print(hasattr(sys, 'ps1'), probe.policy().in_force.pretend); exit()\n")
     environ = clean_environment(HOME=run.folder, PYTHON_BASIC_REPL=1)
     prompt = [sys.executable, "-m", "forcecpu", "--pretend", "never", "-"]
     done = subprocess.run(

@@ -14,7 +14,7 @@ def test_a_quota_limits_threads_unless_the_user_chose(run, probe):
 
         # A host of four cores, of which the container may use two.
         torch._C.set_num_threads(4)
-        probe.cores().allowed_cores = lambda: 2
+        probe.host().allowed_cores = lambda: 2
         choices = (lambda: None, lambda: os.environ.update(OMP_NUM_THREADS="4"), lambda: torch.set_num_threads(3))
         for choose in choices:
             choose()

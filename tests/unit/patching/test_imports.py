@@ -13,7 +13,7 @@ def watch(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     seen = []
-    cancel = imports.when_imported("watched", seen.append)
+    imports.when_imported("watched", callback := seen.append)
 
     def write(source):
         (tmp_path / "watched.py").write_text(source)
@@ -21,7 +21,7 @@ def watch(tmp_path, monkeypatch):
         return seen
 
     yield write
-    cancel()
+    imports.forget("watched", callback)
     sys.modules.pop("watched", None)
 
 
@@ -48,7 +48,7 @@ def test_is_given_what_a_module_replaces_itself_with(watch):
 
 def test_the_finder_leaves_with_the_last_callback():
     before = list(sys.meta_path)
-    cancel = imports.when_imported("never_imported", print)
+    imports.when_imported("never_imported", print)
     assert sys.meta_path[1:] == before
-    cancel()
+    imports.forget("never_imported", print)
     assert sys.meta_path == before

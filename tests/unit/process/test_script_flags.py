@@ -2,7 +2,7 @@ import shlex
 
 import pytest
 
-from forcecpu.flags import asks_for_cpu
+from forcecpu.process.script_flags import asks_for_cpu
 
 FOR_CPU = """
 --use_gpu=False | --use-gpu false | --USE_GPU FALSE | --useGpu=no | -use_gpu 0 | --use_gpu=off | --use_gpu "'False'"

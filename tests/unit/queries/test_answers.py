@@ -12,7 +12,8 @@ import unittest
 import pytest
 
 import forcecpu
-from forcecpu.accounting import frames, queries
+from forcecpu.introspection import frames
+from forcecpu.queries import answers
 
 NUMBERS = itertools.count()
 
@@ -151,11 +152,11 @@ def answers_given(source, file):
         return given[-1]
 
     class Tensor:
-        is_cuda = property(lambda self: ask(queries.is_on_card, True))
+        is_cuda = property(lambda self: ask(answers.is_on_gpu, True))
 
     scope = {
-        "available": lambda: ask(queries.available, bool),
-        "count": lambda: ask(queries.count, int),
+        "available": lambda: ask(answers.available, bool),
+        "count": lambda: ask(answers.count, int),
         "work": lambda *arguments: True,
         "case": unittest.TestCase(),
         "tensor": Tensor(),

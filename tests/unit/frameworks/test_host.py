@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from forcecpu.frameworks import cores
+from forcecpu.frameworks.common import host
 
 V2, V1 = "0::/jobs/one\n", "4:memory:/other\n3:cpu,cpuacct:/jobs\n"
 
@@ -25,7 +25,7 @@ def test_the_tightest_quota_caps_the_affinity(tmp_path, monkeypatch, groups, fil
     for name, text in {"proc/self/cgroup": groups, **{f"sys/fs/cgroup/{name}": files[name] for name in files}}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert cores.allowed_cores(str(tmp_path)) == expected
+    assert host.allowed_cores(str(tmp_path)) == expected
 
 
 @pytest.mark.parametrize(("setting", "expected"), [(None, "all"), ("1", "1")])
@@ -37,9 +37,9 @@ def test_paddles_own_thread_setting_is_not_taken_for_the_users(run, setting, exp
         if sys.argv[1] != "None":
             os.environ["OMP_NUM_THREADS"] = sys.argv[1]
         import paddle, probe
-        cores = probe.cores()
-        cores.allowed_cores = lambda: "all"
-        print(cores.threads_wanted())
+        host = probe.host()
+        host.allowed_cores = lambda: "all"
+        print(host.threads_wanted())
     """
     unset = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"])
     assert run(program, setting, env=unset).ok().stdout == f"{expected}\n"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from forcecpu import SettingsError, libraries
+from forcecpu import SettingsError, rules
 from tests.harness.runner import assert_refused
 
 RULE = '# détecteur\n[[rule]]\ntarget = "app.Detector"\nforce = { use_gpu = false, cfg.device = "cpu" }\n'
@@ -11,7 +11,7 @@ RULE = '# détecteur\n[[rule]]\ntarget = "app.Detector"\nforce = { use_gpu = fal
 def read(tmp_path, content):
     path = tmp_path / "rules.toml"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return libraries.read_rules(str(path))
+    return rules.read(str(path))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import types
 
 import pytest
 
-from forcecpu.patching.rules import values
+from forcecpu.rules import config_copy
 
 MODEL = object()
 
@@ -90,25 +90,29 @@ BY_ATTRIBUTE = [
 def test_the_original_keeps_its_value_at_every_depth(make):
     get = (lambda config, key: config[key]) if make in BY_KEY else getattr
     config = make(device=make(device="cuda", model=1), model=2)
-    changed = values.replaced(config, ["device", "device"], "cpu")
+    changed = config_copy.replaced(config, ["device", "device"], "cpu")
     assert (get(get(config, "device"), "device"), get(get(changed, "device"), "device")) == ("cuda", "cpu")
     assert (get(get(changed, "device"), "model"), get(changed, "model")) == (1, 2)
-    assert values.read(changed, ["device", "device"]) == "cpu"
+    assert config_copy.read(changed, ["device", "device"]) == "cpu"
 
 
 @pytest.mark.parametrize("make", [dict, collections.OrderedDict, *BY_ATTRIBUTE])
 def test_other_values_are_shared_and_the_type_is_kept(make):
     config = make(device="cuda", model=MODEL)
-    changed = values.replaced(config, ["device"], "cpu")
-    assert values.read(changed, ["model"]) is MODEL
+    changed = config_copy.replaced(config, ["device"], "cpu")
+    assert config_copy.read(changed, ["model"]) is MODEL
     assert type(changed) is type(config)
 
 
 def test_indices_dotted_keys_and_missing_keys():
     config = {"stages": [{"gpu": 0}, ({"gpu": 1},)], "model.device": "cuda", "counts": collections.defaultdict(int)}
-    assert values.replaced(config, ["stages", "1", "0", "gpu"], -1)["stages"] == [{"gpu": 0}, ({"gpu": -1},)]
-    assert values.replaced(config, ["model", "device"], "cpu")["model.device"] == "cpu"
-    assert values.replaced(config, ["counts", "gpus"], 0)["counts"]["other"] == 0
-    assert values.read(config, ["counts", "gpus"]) is values.ABSENT
-    assert values.read(config, ["stages", "7"]) is values.read(config, ["nothing", "gpu"]) is values.UNREACHABLE
+    assert config_copy.replaced(config, ["stages", "1", "0", "gpu"], -1)["stages"] == [{"gpu": 0}, ({"gpu": -1},)]
+    assert config_copy.replaced(config, ["model", "device"], "cpu")["model.device"] == "cpu"
+    assert config_copy.replaced(config, ["counts", "gpus"], 0)["counts"]["other"] == 0
+    assert config_copy.read(config, ["counts", "gpus"]) is config_copy.ABSENT
+    assert (
+        config_copy.read(config, ["stages", "7"])
+        is config_copy.read(config, ["nothing", "gpu"])
+        is config_copy.UNREACHABLE
+    )
     assert config == {"stages": [{"gpu": 0}, ({"gpu": 1},)], "model.device": "cuda", "counts": {}}
