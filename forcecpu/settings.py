@@ -29,20 +29,11 @@ class SettingsError(ValueError):
 class Settings:
     """Validated settings. Paths are absolute, so that they survive `chdir` and reach children."""
 
-    __slots__ = ("log", "mode", "pretend", "quiet", "rules")
-
     def __init__(self, mode: str, log: str | None, quiet: bool, pretend: str, rules: str | None) -> None:
-        self.mode = mode
-        self.log = log
-        self.quiet = quiet
-        self.pretend = pretend
-        self.rules = rules
+        self.mode, self.log, self.quiet, self.pretend, self.rules = mode, log, quiet, pretend, rules
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Settings) and self.as_environment() == other.as_environment()
-
-    def __repr__(self) -> str:
-        return f"Settings({', '.join(f'{name}={getattr(self, name)!r}' for name in self.__slots__)})"
 
     @property
     def enforcing(self) -> bool:

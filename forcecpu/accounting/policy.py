@@ -86,16 +86,11 @@ def request(
     key = (file, frame.f_lineno, api, device, kind, inside, action)
     site = _sites.get(key)
     if site is None:
-        site = _add_site(key, kind, framework, api, device, frame, inside, action)
+        site = _add_site(key, Site(kind, framework, api, device, frame, inside, action))
     site.count += 1
     if nbytes:
         site.bytes += nbytes
-    now = time()
-    _recent.append((site, now, nbytes))
-    if (log := in_force.log) is not None:
-        log.write(site, now, nbytes)
-    if sinks.ids:
-        _emit(site, now, nbytes, frame)
+    _record(site, nbytes, frame)
     if site.count == 1:
         summary.announce(site, summary.describe(site, nbytes))
     if action == "blocked":
@@ -117,13 +112,9 @@ def query(framework: str, api: str, device: str | None, pretended: object = None
     key = (frame.f_code.co_filename, frame.f_lineno, api)
     site = _sites.get(key)
     if site is None:
-        site = _add_site(key, "query", framework, api, device, frame, inside, "redirected" if decision else "allowed")
-        now = time()
-        _recent.append((site, now, None))
-        if (log := in_force.log) is not None:
-            log.write(site, now, None)
-        if sinks.ids:
-            _emit(site, now, None, frame)
+        action = "redirected" if decision else "allowed"
+        site = _add_site(key, Site("query", framework, api, device, frame, inside, action))
+        _record(site, None, frame)
     if pretended is not None:
         summary.announce(site, f"{api} answered {pretended} so that the program goes on")
     return decision
@@ -201,31 +192,25 @@ def _check_log() -> None:
         in_force.log.check()
 
 
-def _emit(site: Site, now: float, nbytes: int | None, frame: FrameType) -> None:
-    # What a sink itself asks of a framework must not come back to it.
-    with already_counted():
-        sinks.emit(site.attempt(now, os.getpid(), nbytes), summary.describe(site, nbytes), frame)
+def _record(site: Site, nbytes: int | None, frame: FrameType) -> None:
+    now = time()
+    _recent.append((site, now, nbytes))
+    if (log := in_force.log) is not None:
+        log.write(site, now, nbytes)
+    if sinks.ids:
+        # What a sink itself asks of a framework must not come back to it.
+        with already_counted():
+            sinks.emit(site.attempt(now, os.getpid(), nbytes), summary.describe(site, nbytes), frame)
 
 
-def _add_site(
-    key: tuple[object, ...],
-    kind: str,
-    framework: str,
-    api: str,
-    device: str | None,
-    frame: FrameType,
-    inside: tuple[str, ...],
-    action: str,
-) -> Site:
+def _add_site(key: tuple[object, ...], new: Site) -> Site:
     global _unlisted
     if len(_sites) >= MOST_SITES:
         # Generated code can make call sites without end; the table needs only the largest.
         for stale, site in sorted(_sites.copy().items(), key=lambda item: item[1].bytes)[: MOST_SITES // 2]:
             _sites.pop(stale, None)
             _unlisted += site.count
-    file = frames.file_name(frame)
-    site = Site(kind, framework, api, device, file, frame.f_lineno or 0, frame.f_code.co_name, inside, action)
-    return _sites.setdefault(key, site)
+    return _sites.setdefault(key, new)
 
 
 def _forget_parent() -> None:

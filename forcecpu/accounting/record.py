@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from .. import pickling
+from ..introspection import frames
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from types import FrameType
     from typing import Any
 
 FORMAT_VERSION = 1
+_FIELDS = "v time pid kind framework api device bytes file line function inside action".split()
 
 
 class Attempt(dict):  # type: ignore[type-arg]
@@ -25,47 +28,18 @@ class Attempt(dict):  # type: ignore[type-arg]
 
 
 class Site:
-    """Everything that repeated attempts have in common, with their running totals."""
+    """What repeated attempts have in common, with their running totals."""
 
     def __init__(
-        self,
-        kind: str,
-        framework: str,
-        api: str,
-        device: str | None,
-        file: str,
-        line: int,
-        function: str,
-        inside: tuple[str, ...],
-        action: str,
+        self, kind: str, framework: str, api: str, device: str | None, frame: FrameType, inside: Any, action: str
     ) -> None:
-        self.kind = kind
-        self.framework = framework
-        self.api = api
-        self.device = device
-        self.file = file
-        self.line = line
-        self.function = function
-        self.inside = inside
-        self.action = action
-        self.count = 0
-        self.bytes = 0
+        self.kind, self.framework, self.api, self.device = kind, framework, api, device
+        self.file, self.line, self.function = frames.file_name(frame), frame.f_lineno or 0, frame.f_code.co_name
+        self.inside, self.action = inside, action
+        self.count = self.bytes = 0
         # The log's line for this site, with blanks for time and size.
         self.template = b""
 
     def attempt(self, time: float, pid: int, nbytes: int | None) -> Attempt:
-        return Attempt(
-            v=FORMAT_VERSION,
-            time=time,
-            pid=pid,
-            kind=self.kind,
-            framework=self.framework,
-            api=self.api,
-            device=self.device,
-            bytes=nbytes,
-            file=self.file,
-            line=self.line,
-            function=self.function,
-            inside=list(self.inside),
-            action=self.action,
-        )
+        own = {"v": FORMAT_VERSION, "time": time, "pid": pid, "bytes": nbytes, "inside": list(self.inside)}
+        return Attempt({name: own[name] if name in own else getattr(self, name) for name in _FIELDS})

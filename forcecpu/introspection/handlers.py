@@ -5,13 +5,15 @@ from __future__ import annotations
 import bisect
 import builtins
 import dis
+import sys
 from collections.abc import Iterator
 from types import FrameType, ModuleType
 from typing import NamedTuple
 
+from .instructions import JUMPS, Listing
+
 _EXITS = {"exit", "_exit", "quit", "abort", "SystemExit"}
 _RAISES = ("RAISE_VARARGS", "RERAISE")
-_JUMPS = {*dis.hasjrel, *dis.hasjabs}
 
 
 class Handler(NamedTuple):
@@ -35,11 +37,10 @@ class _Reader:
     def __init__(self, frame: FrameType, error: type[Exception]) -> None:
         self.frame = frame
         self.error = error
-        self.steps = list(dis.get_instructions(frame.f_code))
-        self.offsets = [step.offset for step in self.steps]
-        table = getattr(dis.Bytecode(frame.f_code), "exception_entries", None)
-        self.handlers = self._handlers_from_blocks() if table is None else {}
-        for entry in table or ():
+        listing = Listing(frame.f_code)
+        self.steps, self.offsets, self._index = listing.instructions, listing.offsets, listing.index
+        self.handlers = self._handlers_from_blocks() if sys.version_info < (3, 11) else {}
+        for entry in listing.handlers:
             covered = range(self._index(entry.start), bisect.bisect_left(self.offsets, entry.end))
             self.handlers.update(dict.fromkeys(covered, self._index(entry.target)))
 
@@ -86,9 +87,6 @@ class _Reader:
         namespace = self.frame.f_globals
         return bool(level) and not (namespace.get("__package__") or getattr(namespace.get("__spec__"), "parent", None))
 
-    def _index(self, offset: int) -> int:
-        return bisect.bisect_right(self.offsets, offset) - 1
-
     def _raised_at(self, index: int) -> list[int]:
         return [self.handlers[index]] if index in self.handlers else []
 
@@ -96,14 +94,14 @@ class _Reader:
         step = self.steps[index]
         if step.opname.startswith(("RETURN_VALUE", "RETURN_CONST", *_RAISES)):
             return []
-        if step.opcode not in _JUMPS or step.opname.startswith("SETUP"):
+        if step.opcode not in JUMPS or step.opname.startswith("SETUP"):
             return [index + 1]
         always = step.opname.startswith("JUMP") and "_IF_" not in step.opname
         return [self._index(step.argval)] if always else [self._index(step.argval), index + 1]
 
     def _branch(self, index: int, outcome: bool) -> list[int]:
         """Where the first conditional jump from here on leads."""
-        while self.steps[index].opcode not in _JUMPS:
+        while self.steps[index].opcode not in JUMPS:
             index += 1
         jumps = outcome == ("TRUE" in self.steps[index].opname)
         return [self._index(self.steps[index].argval) if jumps else index + 1]

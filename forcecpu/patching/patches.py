@@ -171,9 +171,7 @@ class Patches:
     def _transaction(self) -> _Transaction:
         return next((each for each in _open.get(get_ident(), ())[::-1] if each.patches is self), self._outside_steps)
 
-    def _original(
-        self, owner: Any, name: str, optional: bool = False, stacks: bool = False, rebind: bool = True
-    ) -> Any:
+    def _original(self, owner: Any, name: str, optional: bool = False, stacks: bool = False, **_: bool) -> Any:
         """What there is to patch, or ABSENT."""
         original = names.lookup(owner, name)
         if original is ABSENT:

@@ -41,6 +41,10 @@ class Trigger(State):
                 patches.on_undo(lambda: self._waiting.pop(install, None))
                 self._waiting[install] = patches
 
+    def defers(self, install: Install) -> Install:
+        """Decorates a module's `install`, all of which waits."""
+        return lambda patches: self.add(patches, install)
+
     def fire(self) -> None:
         if self.fired:
             return

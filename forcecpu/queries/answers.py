@@ -36,9 +36,7 @@ def available(framework: str, api: str, device: str, real: Callable[[], bool], t
     if not policy.on_cpu():
         policy.query(framework, api, device)
         return real()
-    pretended = not truth and (
-        in_force.pretend == "always" or (in_force.pretend == "guards" and _needs_yes(frame, (framework, device)))
-    )
+    pretended = not truth and (always_pretends() or (may_pretend() and _needs_yes(frame, (framework, device))))
     policy.query(framework, api, device, pretended or None)
     return truth or pretended
 
@@ -60,8 +58,8 @@ def count(framework: str, api: str, device: str, real: Callable[[], int]) -> int
         policy.query(framework, api, device)
         return real()
     answer = 0
-    if in_force.pretend != "never":
-        usual = int(owner == frames.USER or in_force.pretend == "always")
+    if may_pretend():
+        usual = int(owner == frames.USER or always_pretends())
         answer = gpu_checks.answer_that_passes(frame, usual, _COUNTS[usual:]) or usual
     policy.query(framework, api, device, answer or None)
     return answer

@@ -53,11 +53,8 @@ def _read(frame: FrameType, answers: tuple[object, ...]) -> _Reading:
     unsure = type(answers[0]) is int or any(ending.unsure for ending in endings[0])
     suspects = _failures(endings[0]) - (set() if unsure else _failures(endings[1]))
     returned = tuple(map(_returned, endings))
-    return _Reading(
-        passing,
-        _MOST_REREADS if suspects and (not certain or len(answers) > 2) else 0,
-        returned if values.UNKNOWN not in returned and len(set(returned)) > 1 else None,
-    )
+    rereads = _MOST_REREADS if suspects and (not certain or len(answers) > 2) else 0
+    return _Reading(passing, rereads, returned if values.UNKNOWN not in returned and len(set(returned)) > 1 else None)
 
 
 def _endings(frame: FrameType, answers: tuple[object, ...], read_variables: bool) -> list[list[Ending]]:

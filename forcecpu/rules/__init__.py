@@ -46,16 +46,11 @@ class Installation:
             self._patches.on_import(trigger, imported)
 
     def use(self, from_file: list[Rule]) -> None:
-        """Makes these and the added rules the user's. New ones are in force before the old ones go."""
+        """Makes these and the added rules the user's."""
         earlier, rules = self._user_rules, [*from_file, *_added]
         self._user_rules, self._from_file = rules, from_file
         if rules or earlier:
-            engine, before, now = self._engine(), set(earlier), set(rules)
-            engine.expect(rules)
-            for rule in rules:
-                if rule not in before:
-                    engine.watch(rule)
-            engine.retire(before - now)
+            self._engine().replace(earlier, rules)
 
     def _engine(self) -> Targets:
         if self._targets is None:

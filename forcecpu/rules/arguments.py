@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from .config_copy import ABSENT
+from collections.abc import Callable
+from typing import Any
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
+from .config_copy import ABSENT
 
 # What a value can say. AUTO is "the GPU, if there is one". None is "nothing about the device".
 GPU, AUTO, CPU = "gpu", "auto", "cpu"

@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-import sys
-
-from .. import isolation
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-    from typing import Any
+import collections
+import copy
+from collections.abc import Sequence
+from types import MappingProxyType, ModuleType
+from typing import Any
 
 ABSENT: Any = object()
 """A key that is not there, in a config that is."""
 UNREACHABLE: Any = object()
 """A key whose config is not there either."""
-
-_MODULE = type(sys)
 
 
 def read(config: Any, path: Sequence[str]) -> Any:
@@ -66,12 +61,12 @@ def _with(config: Any, key: Any, value: Any) -> Any:
         return type(config)([*config[:key], value, *config[key + 1 :]])
     if isinstance(config, dict):
         return _dict_with(config, {key: value})
-    if isinstance(config, type(type.__dict__)):
+    if isinstance(config, MappingProxyType):
         return {**config, key: value}
     if isinstance(config, type):
         return type(config)(config.__name__, (config,), {key: value, "__module__": config.__module__})
-    if isinstance(config, _MODULE):
-        module = _MODULE(config.__name__)
+    if isinstance(config, ModuleType):
+        module = ModuleType(config.__name__)
         vars(module).update(vars(config), **{key: value})
         return module
     if _stored_directly(config, key):
@@ -88,7 +83,7 @@ def _shallow_copy(config: Any) -> Any:
         twin = object.__new__(type(config))
         vars(twin).update(vars(config))
         return twin
-    return isolation.load("copy").copy(config)
+    return copy.copy(config)
 
 
 def _wrapper_with(config: Any, key: str, value: Any) -> Any:
@@ -108,7 +103,7 @@ def _wrapper_with(config: Any, key: str, value: Any) -> Any:
             (type(config).__delitem__ if _is_mapping(config) else delattr)(twin, key)
         else:
             assign(twin, key, before)
-    twin = isolation.load("copy").deepcopy(config)
+    twin = copy.deepcopy(config)
     assign(twin, key, value)
     return twin
 
@@ -124,7 +119,6 @@ def _stored_directly(config: Any, key: str) -> bool:
 
 def _dict_with(config: dict[Any, Any], changes: dict[str, Any]) -> Any:
     # Not copy.copy: dicts with attribute access often break it, or alias their __dict__ to themselves.
-    collections = isolation.load("collections")
     base = collections.OrderedDict if isinstance(config, collections.OrderedDict) else dict
     twin: Any = base.__new__(type(config))
     for name, item in (*base.items(config), *changes.items()):

@@ -5,15 +5,12 @@ from __future__ import annotations
 import builtins
 import os
 import sys
+from collections.abc import Callable
+from typing import Any
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
+from ..patching.patches import Patches
 
-    from ..patching.patches import Patches
-
-    Callback = Callable[[dict[str, Any]], None]
+Callback = Callable[[dict[str, Any]], None]
 
 
 class Definitions:

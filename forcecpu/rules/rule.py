@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
 from ..settings import SettingsError
 from .arguments import AUTO, Argument, forced
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Mapping
-    from typing import Any
 
 _SPELLINGS = "write it as package.module.Class or package.module:Class.method, or __main__.Class for the script's own"
 

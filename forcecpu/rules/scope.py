@@ -10,7 +10,7 @@ from ..accounting import policy
 from ..state import State
 
 DECIDED = "one of them has an argument that chose the device"
-MOVED = "one of them was meant for the GPU"
+MOVED = "one of them was meant for the GPU, whatever it was told"
 TOLD_CPU = "one of them was meant for the GPU, and was told the CPU instead"
 WEIGHED = "one of them will log the weights that it returns"
 
@@ -29,11 +29,6 @@ state = _State()
 
 def holds(fact: str) -> bool:
     return fact in _facts.get()
-
-
-def moved_to_cpu() -> bool:
-    """Whether what is being built now would have been on the GPU, although it may have been told "cpu"."""
-    return holds(MOVED)
 
 
 @contextmanager

@@ -3,22 +3,15 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable, Mapping
+from types import SimpleNamespace
+from typing import Any
 
-from .. import isolation
+from ..patching.patches import Patches
 from . import unmatched
 from .definitions import Definitions, is_running
-from .rule import Loader, ScriptRule
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
-    from typing import Any
-
-    from ..patching.patches import Patches
-    from .rule import Rule
-    from .wrapper import RuleWrapper
-
-_MODULE = type(sys)
+from .rule import Loader, Rule, ScriptRule
+from .wrapper import RuleWrapper
 
 
 class Targets:
@@ -30,14 +23,16 @@ class Targets:
         self._wrappers: dict[int, tuple[object, object, RuleWrapper]] = {}
         self._retired: set[Rule] = set()
 
-    def expect(self, rules: list[Rule]) -> None:
-        """Makes these the rules that are reported at exit if they never matched."""
+    def replace(self, earlier: list[Rule], rules: list[Rule]) -> None:
+        """Changes the user's rules. The new ones are in force before the old ones go."""
         unmatched.expect(self._patches, rules)
-
-    def retire(self, rules: set[Rule]) -> None:
-        self._retired |= rules
-        for _, _, wrapper in list(self._wrappers.values()) if rules else ():
-            wrapper.retire(rules)
+        known = set(earlier)
+        for rule in (rule for rule in rules if rule not in known):
+            self.watch(rule)
+        if retired := known.difference(rules):
+            self._retired |= retired
+            for _, _, wrapper in list(self._wrappers.values()):
+                wrapper.retire(retired)
 
     def watch(self, rule: Rule, framework: str | None = None) -> None:
         """A target that this version of a library lacks is passed over."""
@@ -54,7 +49,7 @@ class Targets:
         def defined(namespace: Mapping[str, Any]) -> None:
             value = namespace[path[0]]
             if isinstance(value, type):
-                attach(type(sys.implementation)(**{path[0]: value}))
+                attach(SimpleNamespace(**{path[0]: value}))
             else:
                 attach(sys.modules.get(namespace["__name__"]))
                 self._patches.rebind()
@@ -87,8 +82,6 @@ class Targets:
         holder = owner if isinstance(owner, type) else None
         known = self._wrappers.get(id(getattr(owner, "__dict__", {}).get(name)))
         if known is None or known[1] is not holder:
-            with isolation.View():
-                from .wrapper import RuleWrapper
             wrapper = RuleWrapper(owner, name, self._on_cpu_flag)
             wrapper.add(rule, framework)
             handle = self._patches.wrap(owner, name, wrapper)

@@ -8,16 +8,12 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Collection
 
 from .. import isolation
 from ..accounting import console, exit_status
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Collection
-
-    from ..patching.patches import Patches
-    from .rule import Rule
+from ..patching.patches import Patches
+from .rule import Rule
 
 VARIABLE = "FORCECPU_RULES_MATCHED"
 MOST_LINES = 20

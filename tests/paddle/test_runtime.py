@@ -33,6 +33,7 @@ def _is_patched(value):
     members = vars(value).values() if isinstance(value, type) else [value]
     for member in members:
         function = getattr(member, "_self_wrapper", None) or getattr(member, "__func__", member)
+        function = getattr(function, "func", function)
         if "forcecpu" in getattr(function, "__globals__", {}).get("__name__", ""):
             return True
     return False

@@ -54,3 +54,18 @@ class Selection(threading.local):
 
     def leave(self) -> None:
         self.stream = self._outer.pop() if self._outer else None
+
+
+class Context:
+    """`with` this, a stream is the thread's choice. A subclass says whose, in `state`."""
+
+    state: Any
+
+    def __init__(self, stream: Any = None) -> None:
+        self.stream = stream
+
+    def __enter__(self) -> None:
+        self.state.streams.enter(self.stream)
+
+    def __exit__(self, *error: object) -> None:
+        self.state.streams.leave()

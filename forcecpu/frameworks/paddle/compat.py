@@ -16,6 +16,7 @@ from ...patching.patches import Patches
 
 base = paddle.base
 core, framework = base.core, base.framework
+TensorDesc = base.proto.framework_pb2.VarType.TensorDesc
 ops, legacy_ops = _C_ops, _legacy_C_ops
 # None where the version or the build lacks them.
 cuda: Any = getattr(paddle, "cuda", None)

@@ -14,7 +14,7 @@ STEPS = (
     *("tensors.legacy", "tensors.pinned", "tensors.defaults", "tensors.factories", "tensors.factory_kernels"),
     *("tensors.device_properties", "tensors.device_objects", "tensors.checkpoints", "tensors.random"),
     *("runtime.availability", "runtime.device_api", "runtime.memory", "runtime.streams", "runtime.graphs"),
-    *("runtime.profiling", "runtime.threads", "compilers.torchscript", "distributed.data_parallel"),
+    *("runtime.classes", "runtime.profiling", "runtime.threads", "compilers.torchscript", "distributed.data_parallel"),
     *("distributed.groups", "distributed.sync_batch_norm", "distributed.collectives", "operators.optimizers"),
     *("operators.cudnn", "operators.cuda_only", "operators.unpivoted", "operators.attention"),
     "precision.float32_compute",

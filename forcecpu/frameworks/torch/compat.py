@@ -7,9 +7,11 @@ where it is used, which rolls that one step back. The names that are patched sta
 from __future__ import annotations
 
 import functools
+import importlib
 import inspect
 import re
 import sys
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -71,7 +73,7 @@ untyped_storage = _find("Tensor.untyped_storage", lambda tensor: tensor.storage(
 is_own_memory = _find("UntypedStorage.resizable", lambda storage: True)
 storage_use_count = _find("_C._storage_Use_Count", lambda address: 0) if CAN_TELL_OWN_MEMORY else lambda address: 0
 gpu_count = _find("_C._cuda_getDeviceCount", int)
-element_size = _find("_utils._element_size")
+size_of_dtype = attrgetter("itemsize") if _has("dtype.itemsize") else _find("_utils._element_size")
 tensor_types = _find("_tensor_classes")
 storage_restorers = _find("serialization._package_registry")
 function_mode_count = _find("_C._len_torch_function_stack", lambda: 0)
@@ -100,6 +102,10 @@ def stream_bases(name: str) -> tuple[type, ...]:
     """What a "Stream" or an "Event" is expected to derive from."""
     base = getattr(torch, name) if HAS_ACCELERATOR else _find(f"_streambase._{name}Base")
     return (base,) if isinstance(base, type) else ()
+
+
+def dispatch_mode() -> Any:
+    return importlib.import_module("torch.utils._python_dispatch").TorchDispatchMode
 
 
 def is_device_context(mode: object) -> bool:

@@ -10,16 +10,14 @@ from functools import partial
 from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ... import pickling
 from ...accounting import errors, policy
+from ...patching.patches import Patches
 from .. import catalogue
 from ..kernel import Kernel
 from . import fallbacks, modules, recognition
-
-if TYPE_CHECKING:
-    from ...patching.patches import Patches
 
 _GPU_SUFFIXES = (".cu", ".cuh", ".hip", ".sycl")
 _OPERATOR_LIBRARY = re.compile(r"\bTORCH_LIBRARY(?:_FRAGMENT|_EXPAND)?\s*\(\s*(\w+)")

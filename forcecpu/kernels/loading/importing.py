@@ -7,15 +7,13 @@ from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import FrameType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...accounting import policy
+from ...patching.patches import Patches
 from .. import catalogue
 from ..catalogue import Family
 from . import fallbacks, modules, recognition, swallowed_imports
-
-if TYPE_CHECKING:
-    from ...patching.patches import Patches
 
 # A library that was built for another torch or CUDA raises either.
 _LOAD_FAILURES = (ImportError, OSError)

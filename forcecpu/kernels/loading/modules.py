@@ -6,17 +6,14 @@ import inspect
 import sys
 from collections.abc import Collection
 from types import FrameType, ModuleType
-from typing import TYPE_CHECKING
 
 from ...introspection import instructions
 from ...patching import names
+from ...patching.patches import Patches
 from .. import catalogue
 from ..catalogue import Family
 from ..kernel import Kernel, load_ops
 from . import fallbacks, recognition
-
-if TYPE_CHECKING:
-    from ...patching.patches import Patches
 
 _MARK = "__forcecpu_stand_in__"
 _FLASH_VERSION = "2.8.3"

@@ -7,14 +7,12 @@ from __future__ import annotations
 
 import itertools
 from types import FrameType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...introspection import instructions
+from ...patching.patches import Patches
 from ..catalogue import Family
 from . import fallbacks, modules
-
-if TYPE_CHECKING:
-    from ...patching.patches import Patches
 
 _PARTS_OF_AN_IMPORT = ("IMPORT_FROM", "STORE_NAME", "SWAP", "ROT_TWO", "POP_TOP")
 _BINDINGS = ("IMPORT_NAME", "STORE_NAME", "STORE_GLOBAL")

@@ -8,17 +8,19 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import paddle
 
+from ...common import trees
 from .. import compat
 from ..compat import core
 from .state import wrap_all_operators
 
 Tensor = paddle.Tensor
+tensors_in = partial(trees.find, Tensor)
 
 default_is_gpu = False
 holds_half = False
@@ -64,16 +66,6 @@ def pass_on(inputs: Sequence[Any], result: Any) -> None:
         # What was changed in place stays where it was.
         if id(tensor) not in sources:
             put(tensor, not default_is_gpu)
-
-
-def tensors_in(values: Iterable[Any]) -> Iterator[Any]:
-    for value in values:
-        if isinstance(value, Tensor):
-            yield value
-        elif isinstance(value, (list, tuple)):
-            yield from tensors_in(value)
-        elif isinstance(value, dict):
-            yield from tensors_in(value.values())
 
 
 def size_of(tensor: Any) -> int:

@@ -67,9 +67,8 @@ def _spawning(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     explicit = bool(gpus) or backend in _ACCELERATOR_BACKENDS
     if not (explicit or (backend == "auto" and (default_place.gpu() or launch.visible_gpus()))):
         return wrapped(*args, **kwargs)
-    if not policy.request(
-        "device", "paddle", "paddle.distributed.spawn", f"gpu:{gpus}" if gpus else "gpu", None, explicit
-    ):
+    name = f"gpu:{gpus}" if gpus else "gpu"
+    if not policy.request("device", "paddle", "paddle.distributed.spawn", name, None, explicit):
         return wrapped(*args, **kwargs)
     options = {**dict(zip(("func", "args", "nprocs", "join", "daemon"), args)), **kwargs}
     if options.get("nprocs", -1) == -1:

@@ -148,7 +148,7 @@ def _create_predictor(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
     config: Any = first_argument(args, kwargs)
     if _is_redirected("paddle.inference.create_predictor", config):
         return _with_fallback(wrapped, config)
-    moved = scope.moved_to_cpu() and isinstance(config, Config)
+    moved = scope.holds(scope.MOVED) and isinstance(config, Config)
     if moved and _report_weights("paddle.inference.create_predictor", config) and config.mkldnn_enabled():
         # A library that we told to use the CPU has chosen oneDNN for a model that it would have run on the GPU.
         plain = ported(config, onednn=False)

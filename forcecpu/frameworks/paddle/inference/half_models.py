@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import re
 import shutil
@@ -13,9 +14,10 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
+from google.protobuf.message import DecodeError
 
 from ....accounting import errors
-from ..compat import core
+from ..compat import TensorDesc, core
 from ..precision import rounding
 
 _TYPES = core.VarDesc.VarType
@@ -55,7 +57,7 @@ def float32_copy(config: Any) -> Float32Copy | None:
     try:
         widened = (_widen_json if config.prog_file().endswith(".json") else _widen_protobuf)(program)
         return widened and Float32Copy(*widened, config.prog_file(), config.params_file())
-    except (ValueError, LookupError, RuntimeError, struct.error):
+    except (ValueError, LookupError, RuntimeError, struct.error, DecodeError):
         return None
     except OSError as error:
         hint = f"Its float32 copy could not be written ({error}): set TMPDIR, or export the model in float32."
@@ -101,13 +103,11 @@ def _widen_weights(source: BinaryIO, target: BinaryIO) -> None:
             size = source.read(8)
             header += size + source.read(struct.unpack("<Q", size)[0])
         sizes = source.read(8)
-        description = source.read(struct.unpack("<Ii", sizes)[1])
-        # The description is a protobuf message of tagged numbers: the dtype, then each dimension.
-        dtype, *shape = list(_varints(description))[1::2]
-        kind = _HALVES.get(dtype)
-        target.write(header + sizes + (bytes((description[0], int(_TYPES.FP32))) if kind else description[:2]))
-        target.write(description[2:])
-        left = int(np.prod(shape, dtype=np.int64)) * core.size_of_dtype(_TYPES(dtype))
+        description = TensorDesc.FromString(source.read(struct.unpack("<Ii", sizes)[1]))
+        kind = _HALVES.get(description.data_type)
+        left = math.prod(description.dims) * core.size_of_dtype(_TYPES(description.data_type))
+        description.data_type = int(_TYPES.FP32) if kind else description.data_type
+        target.write(header + sizes + description.SerializeToString())
         while left:
             chunk = source.read(min(left, _CHUNK))
             if not chunk:
@@ -115,13 +115,3 @@ def _widen_weights(source: BinaryIO, target: BinaryIO) -> None:
             left -= len(chunk)
             stored = np.float16 if kind == "float16" else np.uint16
             target.write(rounding.widened(np.frombuffer(chunk, stored)).tobytes() if kind else chunk)
-
-
-def _varints(data: bytes) -> Iterator[int]:
-    value = shift = 0
-    for byte in data:
-        value |= (byte & 0x7F) << shift
-        shift += 7
-        if byte < 0x80:
-            yield value
-            value = shift = 0

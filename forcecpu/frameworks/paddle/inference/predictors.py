@@ -9,6 +9,7 @@ import paddle
 import wrapt
 
 from ....accounting import errors, policy
+from ...common import trees
 from ..core import placement
 from ..precision import half, rounding
 from .half_models import Float32Copy
@@ -81,7 +82,7 @@ class OneDnnFallbackPredictor(wrapt.ObjectProxy):  # type: ignore[type-arg]
         if not (args or kwargs):
             return self._run()
         if self._self_copy is not None:
-            args, kwargs = half.convert((args, kwargs), _widened)
+            args, kwargs = trees.convert((args, kwargs), _widened)
         outputs = self._run(*args, **kwargs)
         if not isinstance(outputs, list):
             return outputs

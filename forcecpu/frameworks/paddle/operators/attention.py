@@ -56,18 +56,8 @@ def _widened(tensor: Any) -> Any:
     return tensor.astype("float32") if half.holds_half(tensor) else tensor
 
 
-def _flash(
-    query: Any,
-    key: Any,
-    value: Any,
-    seed: Any,
-    mask: Any,
-    dropout: float,
-    causal: bool,
-    softmax: bool,
-    test: bool,
-    *_: Any,
-) -> tuple[Any, ...]:
+def _flash(query: Any, key: Any, value: Any, *options: Any) -> tuple[Any, ...]:
+    _, mask, dropout, causal, _, test = options[:6]
     return (*attend(query, key, value, mask, None, causal, 0.0 if test else dropout), None, None)
 
 

@@ -13,6 +13,7 @@ import paddle
 
 from ....accounting import policy
 from ....patching.patches import Patches
+from ...common import trees
 from ...common.stubs import Function
 from ..compat import ops
 from ..core import placement
@@ -41,11 +42,8 @@ _add, _min, _max, _scale, _assign = ops.add, ops.min, ops.max, ops.scale, ops.as
 _copy_to = unwrap(Tensor._copy_to)
 
 
+@before_operators.defers
 def install(patches: Patches) -> None:
-    before_operators.add(patches, _install)
-
-
-def _install(patches: Patches) -> None:
     for name in _SUMS:
         patches.around(ops, name, _summing, optional=True)
     for name, count_rows in _ROWS.items():
@@ -94,7 +92,7 @@ def _long_input(args: Any, kwargs: Any) -> Any:
 
 
 def _in_float64(operator: Function, args: Any, kwargs: Any) -> Any:
-    return half.convert(operator(*map(_doubled, args), **half.convert(kwargs, _doubled)), _single)
+    return trees.convert(operator(*map(_doubled, args), **trees.convert(kwargs, _doubled)), _single)
 
 
 def _single(value: Any) -> Any:

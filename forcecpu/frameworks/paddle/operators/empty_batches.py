@@ -8,8 +8,8 @@ from typing import Any
 import paddle
 
 from ....accounting import policy
+from ...common import trees
 from ..core.placement import Tensor
-from ..precision import half
 
 # Operators that treat each row of their first input by itself.
 _ROW_WISE = frozenset(
@@ -36,4 +36,4 @@ def run(name: str, operator: Callable[..., Any], args: Any, kwargs: Any) -> Any:
 
     with policy.already_counted():
         result = operator(*map(one_row, args), **kwargs)
-    return half.convert(result, lambda value: value[:0] if isinstance(value, Tensor) and value.ndim else value)
+    return trees.convert(result, lambda value: value[:0] if isinstance(value, Tensor) and value.ndim else value)

@@ -16,6 +16,7 @@ import paddle
 
 from ....accounting import policy
 from ....patching.patches import Patches
+from ...common import trees
 from ...common.stubs import Function, constant
 from .. import compat
 from ..compat import core, framework, ops
@@ -171,7 +172,7 @@ def _autocast(name: str, operator: Function, args: Any, kwargs: Any) -> Any:
     casts = {id(tensor): ops.cast(tensor, dtype) for tensor in floats if tensor.dtype != dtype}
     if not casts:
         return operator(*args, **kwargs)
-    args, kwargs = half.convert((args, kwargs), lambda value: casts.get(id(value), value))
+    args, kwargs = trees.convert((args, kwargs), lambda value: casts.get(id(value), value))
     return operator(*args, **kwargs)
 
 

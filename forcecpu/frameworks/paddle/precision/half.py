@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
@@ -11,6 +10,7 @@ import paddle
 from ....accounting import policy
 from ....patching.patches import Patches
 from ...common.stubs import Function
+from ...common.trees import convert
 from .. import compat
 from ..compat import core, ops
 from ..core import interception, placement
@@ -91,15 +91,6 @@ def writes_in_place(name: str) -> bool:
     return name in _WRITERS or (name.endswith("_") and not name.endswith("__"))
 
 
-def convert(values: Any, change: Callable[[Any], Any]) -> Any:
-    """`values` with `change` applied to everything inside its lists, tuples and dicts."""
-    if type(values) in (list, tuple):
-        return type(values)([convert(value, change) for value in values])
-    if type(values) is dict:
-        return {key: convert(value, change) for key, value in values.items()}
-    return change(values)
-
-
 def run(name: str, operator: Function, args: Any, kwargs: Any) -> Any:
     if name in _UPDATERS and paddle.is_grad_enabled():
         with paddle.no_grad():
@@ -155,12 +146,7 @@ def _needs_gradient(tensors: list[Any]) -> bool:
 
 
 def _in_float32(
-    name: str,
-    operator: Function,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-    tensors: list[Any],
-    halves: list[Any],
+    name: str, operator: Function, args: tuple[Any, ...], kwargs: dict[str, Any], tensors: list[Any], halves: list[Any]
 ) -> Any:
     wide = {id(tensor): cast(tensor, paddle.float32) for tensor in halves if tensor._is_initialized()}
     if name in _OPTIMISERS:

@@ -15,8 +15,9 @@ from . import half
 _amp_state = compat.module("amp.auto_cast").amp_global_state
 
 
+@before_operators.defers
 def install(patches: Patches) -> None:
-    before_operators.add(patches, lambda late: late.redirect(core.eager, "run_backward", _accumulate, stacks=True))
+    patches.redirect(core.eager, "run_backward", _accumulate, stacks=True)
 
 
 def _accumulate(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:

@@ -7,6 +7,7 @@ import warnings
 from typing import Any
 
 import paddle
+from paddle import profiler
 
 from ....accounting import policy
 from ....patching.patches import Patches
@@ -61,10 +62,8 @@ def install(patches: Patches) -> None:
     random.queries(get_cuda_rng_state=lambda: [core.default_cpu_generator().get_state()])
     random.silently(set_cuda_rng_state=_set_random_state)
     Stubs(patches, core, "gpu", "paddle.base.core").queries(**_CORE_ANSWERS)
-    patches.redirect(
-        paddle.profiler.profiler, "_get_supported_targets", lambda *_: [paddle.profiler.ProfilerTarget.CPU]
-    )
-    patches.wrap(paddle.profiler.Profiler, "__init__", _profiling)
+    patches.redirect(profiler.profiler, "_get_supported_targets", lambda *_: [profiler.ProfilerTarget.CPU])
+    patches.wrap(profiler.Profiler, "__init__", _profiling)
     for module in filter(None, (paddle.device.cuda, compat.cuda)):
         stubs = Stubs(patches, module, "gpu")
         stubs.silently(check_error=check_error)
@@ -108,7 +107,7 @@ def _set_random_state(state_list: Any) -> None:
 
 
 def _profiling(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-    cpu = paddle.profiler.ProfilerTarget.CPU
+    cpu = profiler.ProfilerTarget.CPU
     traces_gpu = any(target != cpu for target in kwargs.get("targets") or ())
     if traces_gpu and policy.request("device", "paddle", "paddle.profiler.Profiler", "gpu"):
         kwargs["targets"] = [cpu]

@@ -35,15 +35,8 @@ class Stream(streams.Stream):
         return paddle.device.Event()
 
 
-class StreamGuard:
-    def __init__(self, stream: Stream | None = None) -> None:
-        self.stream = stream
-
-    def __enter__(self) -> None:
-        state.streams.enter(self.stream)
-
-    def __exit__(self, *error: object) -> None:
-        state.streams.leave()
+class StreamGuard(streams.Context):
+    state = state
 
 
 def _place(device: Any) -> StandInPlace:

@@ -76,9 +76,7 @@ def _load(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
         module = wrapped(**given)
     if name is not None:
         tensors = modules.tensors_of(module)
-        if policy.request(
-            "allocation", "torch", "torch.jit.load", name, sum(placement.size_of(t) or 0 for t in tensors)
-        ):
+        if request("allocation", "torch.jit.load", name, sum(placement.size_of(each) or 0 for each in tensors)):
             for tensor in tensors:
                 placement.mark(tensor, devices.gpu_named(name))
     if names_gpu or saved_on:

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from ....patching.patches import Patches
+from ...common import trees
 from .. import compat
 from .state import state
 
@@ -18,6 +19,7 @@ Kernel = Callable[..., Any]
 
 _Key = compat.C.DispatchKey
 _BACKENDS = compat.keys_after(_Key.BackendSelect)
+_tensors_in = functools.partial(trees.find, torch.Tensor)
 _NUMBERS = frozenset((bool, int, float, complex))
 
 # Tensor.to itself is wrapped for transfers, which a change of dtype has no need of.
@@ -133,14 +135,6 @@ class Kernels:
 @functools.cache
 def _all_names() -> list[str]:
     return sorted(registered_for(""))
-
-
-def _tensors_in(values: Iterable[Any]) -> Iterator[Any]:
-    for value in values:
-        if isinstance(value, torch.Tensor):
-            yield value
-        elif isinstance(value, (list, tuple)):
-            yield from _tensors_in(value)
 
 
 def _call_by_key(op: Any, keys: Any, /, *args: Any, **kwargs: Any) -> Any:

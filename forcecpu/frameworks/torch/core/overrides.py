@@ -18,7 +18,7 @@ class _Getter(property):
 
 
 def patch_method(patches: Patches, name: str, make: Callable[[Any], Any]) -> None:
-    """A plain function: these are hot paths, and wrapt's wrapper would give those tables a new object each time."""
+    """For hot paths. A wrapt wrapper equals its original and needs no entry in those tables, but is slower."""
     replacement = patches.around(torch.Tensor, name, make, optional=True)
     if replacement is not None:
         _add_to_tables(patches, replacement.__wrapped__, replacement)

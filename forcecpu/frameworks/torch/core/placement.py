@@ -103,7 +103,7 @@ def size_of(tensor: Any, dtype: Any = None) -> int | None:
             if tensor.layout is not torch.strided and not tensor.is_nested:
                 return sum(size_of(part) or 0 for part in _sparse_parts(tensor))
             count = Tensor.nelement(tensor)
-            width = tensor.element_size() if dtype is None else _width(dtype)
+            width = tensor.element_size() if dtype is None else compat.size_of_dtype(dtype)
     except (RuntimeError, TypeError, AttributeError):
         return None
     return count * width if type(count) is int else None
@@ -169,10 +169,6 @@ def _live_storages() -> Iterator[Any]:
     for found in gc.get_referrers(*classes):
         if type(found) in classes and (storage := storage_of(found)) is not None:
             yield storage
-
-
-def _width(dtype: Any) -> int:
-    return getattr(dtype, "itemsize", None) or compat.element_size(dtype)
 
 
 def _sparse_parts(tensor: Any) -> tuple[Any, ...]:

@@ -33,12 +33,8 @@ class _Finished:
         return self._future
 
 
+@first_request.defers
 def install(patches: Patches) -> None:
-    if dist.is_available():
-        first_request.add(patches, _emulate)
-
-
-def _emulate(patches: Patches) -> None:
     emulations: dict[str, Callable[..., None]] = {
         "all_reduce": lambda group, op, tensor: _fill([tensor], [_reduced(tensor, op, group)]),
         "reduce": _reduce,

@@ -25,10 +25,11 @@ class _SumOverRanks(torch.autograd.Function):
         return _SumOverRanks.apply(gradient, context.group), None
 
 
+@first_request.defers
 def install(patches: Patches) -> None:
     # `around`, because torch.compile would look through a wrapt wrapper and trace the original.
     if dist.is_available():
-        first_request.add(patches, lambda late: late.around(torch.nn.SyncBatchNorm, "forward", _wrap_forward))
+        patches.around(torch.nn.SyncBatchNorm, "forward", _wrap_forward)
 
 
 def _wrap_forward(original: Any) -> Any:

@@ -13,6 +13,7 @@ from ..core.dispatch import Kernel, Kernels, cast, operator
 from ..core.triggers import first_request
 from ..precision.missing_kernels import retrying
 
+_USE_ATTENTION = "Call torch.nn.functional.scaled_dot_product_attention."
 _ATTENTION_KERNELS = (
     "_flash_attention_forward",
     "_efficient_attention_forward",
@@ -23,20 +24,16 @@ _ATTENTION_KERNELS = (
 )
 
 
+@first_request.defers
 def install(patches: Patches) -> None:
-    first_request.add(patches, lambda late: _register(Kernels(late)))
-
-
-def _register(kernels: Kernels) -> None:
+    kernels = Kernels(patches)
     for family in ("mm", "bmm", "addmm", "baddbmm"):
         kernels.supply(f"{family}.dtype", _with_out_dtype(family))
         kernels.supply(f"{family}.dtype_out", _with_out_dtype(family))
     if compat.HAS_PRESENT_SCALED_MM:
         kernels.supply("_scaled_mm", _scaled_mm)
     for name in _ATTENTION_KERNELS:
-        kernels.supply(
-            name, refusing(f"torch.ops.aten.{name}", "Call torch.nn.functional.scaled_dot_product_attention.")
-        )
+        kernels.supply(name, refusing(f"torch.ops.aten.{name}", _USE_ATTENTION))
     adapters = {"histc": _histc, "abs": _abs, "trace": _trace, "nansum": _nansum}
     adapters.update(_softmax_backward_data=_float_to_half, _log_softmax_backward_data=_float_to_half)
     for name, adapt in adapters.items():
@@ -58,19 +55,11 @@ def _with_out_dtype(family: str) -> Kernel:
     return kernel
 
 
-def _scaled_mm(
-    left: torch.Tensor,
-    right: torch.Tensor,
-    left_scale: torch.Tensor,
-    right_scale: torch.Tensor,
-    bias: Any = None,
-    result_scale: Any = None,
-    out_dtype: torch.dtype | None = None,
-    fast_accumulation: bool = False,
-) -> torch.Tensor:
+def _scaled_mm(left: Any, right: Any, left_scale: Any, right_scale: Any, bias: Any = None, *options: Any) -> Any:
+    """`options` are the result's scale, its dtype and fast accumulation, of which only the dtype matters here."""
     with torch.autocast("cpu", enabled=False):
         result = (left.float() * left_scale) @ (right.float() * right_scale)
-    return cast(result if bias is None else result + bias, out_dtype or left.dtype)
+    return cast(result if bias is None else result + bias, next(iter(options[1:]), None) or left.dtype)
 
 
 def _histc(original: Kernel) -> Kernel:

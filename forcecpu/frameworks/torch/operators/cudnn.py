@@ -52,11 +52,8 @@ _HINTS = {
 }
 
 
+@first_request.defers
 def install(patches: Patches) -> None:
-    first_request.add(patches, _serve)
-
-
-def _serve(patches: Patches) -> None:
     stubs, hint = Stubs(patches, torch), "It exists only for GPUs; use {} instead."
     stubs.kernels(**{name: functools.partial(_call_twin, name) for name in _TWINS})
     stubs.kernels(**{name: refusing(f"torch.{name}", hint.format(other)) for name, other in _HINTS.items()})

@@ -12,11 +12,8 @@ from .. import compat
 from ..core.triggers import first_request
 
 
+@first_request.defers
 def install(patches: Patches) -> None:
-    first_request.add(patches, _install_switches)
-
-
-def _install_switches(patches: Patches) -> None:
     # torch.optim deletes its submodules' names.
     base = sys.modules["torch.optim.optimizer"]
     dropped = []

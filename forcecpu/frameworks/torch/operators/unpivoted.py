@@ -12,11 +12,9 @@ from ..core.dispatch import Kernel, Kernels, native, overloads
 from ..core.triggers import first_request
 
 
+@first_request.defers
 def install(patches: Patches) -> None:
-    first_request.add(patches, lambda late: _register(Kernels(late)))
-
-
-def _register(kernels: Kernels) -> None:
+    kernels = Kernels(patches)
     # torch.linalg.lu and lu_factor both come down to this operator.
     for op in overloads(["linalg_lu_factor_ex"]):
         kernels.intercept(op, _kernel(native(op)))

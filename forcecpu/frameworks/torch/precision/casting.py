@@ -40,11 +40,9 @@ _KEY = compat.parse_key("AutocastCPU")
 _exclude = compat.exclude_key
 
 
+@first_autocast.defers
 def install(patches: Patches) -> None:
-    first_autocast.add(patches, lambda late: _register(Kernels(late)))
-
-
-def _register(kernels: Kernels) -> None:
+    kernels = Kernels(patches)
     on_gpu, on_cpu = registered_for("AutocastCUDA") | set(_RECURRENT), registered_for("AutocastCPU")
     table = {}
     for name in on_gpu | on_cpu:

@@ -26,11 +26,9 @@ _ATTENTION = (
 _RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 
 
+@first_half.defers
 def install(patches: Patches) -> None:
-    first_half.add(patches, lambda late: _register(Kernels(late)))
-
-
-def _register(kernels: Kernels) -> None:
+    kernels = Kernels(patches)
     slow = HALVES - hardware.native_dtypes()
     if not slow:
         return

@@ -11,11 +11,9 @@ from ..core.dispatch import Kernels
 first_scale = Trigger()
 
 
+@first_scale.defers
 def install(patches: Patches) -> None:
-    first_scale.add(patches, lambda late: _register(Kernels(late)))
-
-
-def _register(kernels: Kernels) -> None:
+    kernels = Kernels(patches)
     kernels.supply("_amp_foreach_non_finite_check_and_unscale_", _check_and_unscale)
     kernels.supply("_amp_update_scale_", _update_scale)
 

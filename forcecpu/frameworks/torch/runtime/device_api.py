@@ -31,6 +31,10 @@ _PROPERTIES = {
     **dict.fromkeys(("pci_bus_id", "pci_device_id", "pci_domain_id"), 0),
     "uuid": uuid.UUID(int=0),
 }
+_NCCL_CALLS = ("all_reduce", "reduce", "broadcast", "all_gather", "reduce_scatter", "init_rank", "unique_id")
+_NO_NCCL = "It calls NCCL directly; use torch.distributed or torch.cuda.comm instead."
+_JITERATORS = ("_create_jit_fn", "_create_multi_output_jit_fn")
+_NO_SOURCE = "It compiles CUDA source; write the function with torch's operators instead."
 
 
 def install(patches: Patches) -> None:
@@ -41,7 +45,7 @@ def install(patches: Patches) -> None:
         for name in ("device", "device_index"):
             if isinstance(getattr(module, name, None), type):
                 _patch_selector(stubs, getattr(module, name))
-        stubs.requests(init=nothing, synchronize=nothing, ipc_collect=nothing)
+        stubs.requests(init=nothing, synchronize=nothing, ipc_collect=nothing, cudart=_Runtime)
         stubs.silently(set_sync_debug_mode=nothing, get_sync_debug_mode=constant(0))
         stubs.queries(
             **dict.fromkeys(("current_device", "current_device_index", "current_device_idx"), _current_device),
@@ -57,24 +61,12 @@ def install(patches: Patches) -> None:
             "It is meant for CUDA code; use torch's operators instead.",
             *("current_blas_handle", "current_solver_handle", "compile_shader", "load_metallib", "_compile_kernel"),
         )
-    Stubs(patches, torch.cuda).requests(cudart=_Runtime)
-    Stubs(patches, torch.cuda).silently(
-        check_error=check_error, _exchange_device=_exchange, _maybe_exchange_device=_exchange
-    )
-    patches.on_import(
-        "torch.cuda.nccl",
-        lambda module: Stubs(patches, module).unsupported(
-            "It calls NCCL directly; use torch.distributed or torch.cuda.comm instead.",
-            *("all_reduce", "reduce", "broadcast", "all_gather", "reduce_scatter", "init_rank", "unique_id"),
-        ),
-    )
+    own = Stubs(patches, torch.cuda)
+    own.silently(check_error=check_error, _exchange_device=_exchange, _maybe_exchange_device=_exchange)
+    patches.on_import("torch.cuda.nccl", lambda nccl: Stubs(patches, nccl).unsupported(_NO_NCCL, *_NCCL_CALLS))
     first_request.add(patches, _serve_plan_cache)
     first_request.add(patches, _serve_module_of_device)
-    hint = "It compiles CUDA source; write the function with torch's operators instead."
-    patches.on_import(
-        "torch.cuda.jiterator",
-        lambda module: Stubs(patches, module).unsupported(hint, "_create_jit_fn", "_create_multi_output_jit_fn"),
-    )
+    patches.on_import("torch.cuda.jiterator", lambda jit: Stubs(patches, jit).unsupported(_NO_SOURCE, *_JITERATORS))
 
 
 def _serve_plan_cache(patches: Patches) -> None:

@@ -5,19 +5,19 @@ from __future__ import annotations
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_flatten, tree_map
 
 from ....accounting import errors
 from ....patching.patches import Patches
+from ...common import trees
 from ...common.stubs import constant, nothing
+from .. import compat
 from ..core import placement
 from ..core.state import state
 from ..core.stubs import device_stubs
 from ..core.triggers import request
 
 
-class _Recorder(TorchDispatchMode):
+class _Recorder(compat.dispatch_mode()):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.steps: list[tuple[Any, Any, Any, list[tuple[int, Any]]]] = []
@@ -36,7 +36,7 @@ class _Recorder(TorchDispatchMode):
             return operator(*args, **kwargs)
         self.overwritten += [(tensor.detach(), tensor.clone()) for tensor in targets]
         # Aliases, because the program may reshape the tensors themselves later.
-        frozen = tree_map(lambda value: value.detach() if isinstance(value, torch.Tensor) else value, (args, kwargs))
+        frozen = trees.convert((args, kwargs), lambda item: item.detach() if isinstance(item, torch.Tensor) else item)
         result = operator(*args, **kwargs)
         outputs = [(n, tensor.detach()) for n, tensor in enumerate(_tensors(result)) if _address(tensor) not in inputs]
         if outputs or targets:
@@ -117,19 +117,8 @@ def install(patches: Patches) -> None:
         stubs.unsupported("No CUDA graph exists to export.", "export_dot", "export_graph_data")
 
 
-def install_hidden(patches: Patches) -> None:
-    for stubs in device_stubs(patches):
-        stubs.replace_classes(CUDAGraph=CUDAGraph, XPUGraph=CUDAGraph, Graph=CUDAGraph, graph=graph)
-        stubs.refuse_class("GreenContext", "Limit the cores with torch.set_num_threads instead.")
-
-
-def install_visible(patches: Patches) -> None:
-    for stubs in device_stubs(patches):
-        stubs.report_classes("CUDAGraph", "XPUGraph", "Graph", "graph")
-
-
 def _tensors(value: Any) -> list[Any]:
-    return [leaf for leaf in tree_flatten(value)[0] if isinstance(leaf, torch.Tensor)]
+    return list(trees.find(torch.Tensor, [value]))
 
 
 def _address(tensor: Any) -> int:

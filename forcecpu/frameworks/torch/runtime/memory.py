@@ -74,17 +74,6 @@ def install(patches: Patches) -> None:
     Stubs(patches, torch.cuda.memory).unsupported("Use torch.profiler's profile_memory instead.", "_dump_snapshot")
 
 
-def install_hidden(patches: Patches) -> None:
-    for stubs in device_stubs(patches):
-        stubs.replace_classes(MemPool=MemPool)
-        stubs.refuse_class("CUDAPluggableAllocator", "Remove it: tensors are in host memory.")
-
-
-def install_visible(patches: Patches) -> None:
-    for stubs in device_stubs(patches):
-        stubs.report_classes("MemPool")
-
-
 def _current(device: Any = None) -> int:
     placement.count_gpu_memory()
     return Block.current

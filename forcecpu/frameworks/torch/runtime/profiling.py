@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -21,12 +21,8 @@ def install(patches: Patches) -> None:
     patches.redirect(torch.profiler, "supported_activities", lambda *_: {_CPU})
     patches.wrap(torch.profiler.profile, "__init__", _profile_init)
     patches.on_import("torch.cuda.nvtx", lambda module: _patch_nvtx(patches, module))
-    patches.on_import(
-        "torch.cuda.profiler",
-        lambda module: Stubs(patches, module).silently(
-            init=nothing, start=nothing, stop=nothing, profile=contextlib.nullcontext
-        ),
-    )
+    idle = {"init": nothing, "start": nothing, "stop": nothing}
+    patches.on_import("torch.cuda.profiler", lambda cuda: Stubs(patches, cuda).silently(**idle, profile=nullcontext))
     patches.redirect(torch.autograd.profiler.emit_nvtx, "__enter__", _enter_disabled)
 
 
@@ -59,9 +55,5 @@ def _patch_nvtx(patches: Patches, module: Any) -> None:
         return level
 
     Stubs(patches, module).silently(
-        range_push=push,
-        range_pop=pop,
-        range_start=lambda msg: next(numbers),
-        range_end=nothing,
-        mark=nothing,
+        range_push=push, range_pop=pop, range_start=lambda msg: next(numbers), range_end=nothing, mark=nothing
     )

@@ -11,11 +11,11 @@ from ....introspection import frames
 from ....patching import c_types
 from ....patching.patches import Patches
 from ...common import streams
-from ...common.stubs import constant, nothing
+from ...common.stubs import constant, first_argument, nothing
 from .. import compat
-from ..core import devices, overrides
+from ..core import devices
 from ..core.state import state
-from ..core.stubs import Stubs, device_stubs
+from ..core.stubs import device_stubs
 from ..core.triggers import first_request, request
 
 
@@ -77,19 +77,12 @@ class Event(_Created, streams.Event, *compat.stream_bases("Event")):  # type: ig
         return super().elapsed_time(end_event)
 
 
-class StreamContext:
-    def __init__(self, stream: Any) -> None:
-        self.stream = stream
-
-    def __enter__(self) -> None:
-        state.streams.enter(self.stream)
-
-    def __exit__(self, *error: object) -> None:
-        state.streams.leave()
+class StreamContext(streams.Context):
+    state = state
 
 
 _DEFAULT = Stream(internal=True)
-_NO_POINTERS = "It wraps a pointer from CUDA code; use torch.cuda.Stream() instead."
+NO_POINTERS = "It wraps a pointer from CUDA code; use torch.cuda.Stream() instead."
 
 
 def install(patches: Patches) -> None:
@@ -98,35 +91,23 @@ def install(patches: Patches) -> None:
             current_stream=lambda device=None: state.streams.stream or _DEFAULT, default_stream=constant(_DEFAULT)
         )
         stubs.silently(stream=StreamContext, set_stream=_set_stream)
-        stubs.unsupported(_NO_POINTERS, "get_stream_from_external")
+        stubs.unsupported(NO_POINTERS, "get_stream_from_external")
 
 
 def install_hidden(patches: Patches) -> None:
-    for stubs in device_stubs(patches):
-        stubs.replace_classes(Stream=Stream, Event=Event)
-    patches.set(torch.cuda, "StreamContext", StreamContext)
-    Stubs(patches, torch.cuda).refuse_class("ExternalStream", _NO_POINTERS)
-    first_request.add(patches, lambda late: overrides.patch_method(late, "record_stream", _wrap_record_stream))
+    first_request.add(patches, lambda late: late.wrap(torch.Tensor, "record_stream", _record_stream))
     if compat.HAS_ACCELERATOR:
         c_types.patch_call(patches, torch.Stream, _generic(Stream))
         c_types.patch_call(patches, torch.Event, _generic(Event))
-
-
-def install_visible(patches: Patches) -> None:
-    for stubs in device_stubs(patches):
-        stubs.report_classes("Stream", "Event")
 
 
 def _set_stream(stream: Any) -> None:
     state.streams.stream = stream or state.streams.stream
 
 
-def _wrap_record_stream(original: Any) -> Any:
-    def record_stream(self: Any, s: Any) -> None:
-        if not isinstance(s, Stream):
-            original(self, s)
-
-    return record_stream
+def _record_stream(wrapped: Any, _: Any, args: Any, kwargs: Any) -> None:
+    if not isinstance(first_argument(args, kwargs), Stream):
+        wrapped(*args, **kwargs)
 
 
 def _generic(stand_in: type) -> Any:

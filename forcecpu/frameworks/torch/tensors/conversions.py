@@ -17,11 +17,8 @@ _METHODS = "clone contiguous float double long int short char byte bool".split()
 _REDUCING = {"half": torch.float16, "bfloat16": torch.bfloat16, "chalf": torch.complex32}
 
 
+@first_request.defers
 def install(patches: Patches) -> None:
-    first_request.add(patches, _keep_placement)
-
-
-def _keep_placement(patches: Patches) -> None:
     def show_real_clone(module: Any) -> None:
         if hasattr(module, "FakeCopyMode"):
             patches.wrap(module.FakeCopyMode, "__torch_function__", _with_real_clone)

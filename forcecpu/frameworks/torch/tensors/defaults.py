@@ -65,10 +65,8 @@ def _set_default_tensor_type(wrapped: Any, _: Any, args: Any, kwargs: Any) -> No
 
 def _tensor_init(wrapped: Any, tensor: Any, args: Any, kwargs: Any) -> None:
     """`torch.Tensor(2, 3)` builds with the default type. The original does nothing, and would refuse arguments."""
-    is_fresh = not kwargs and type(tensor) is torch.Tensor and all(isinstance(arg, (int, list, tuple)) for arg in args)
-    if (
-        state.default_type_is_gpu
-        and is_fresh
-        and request("allocation", "torch.Tensor", "cuda", placement.size_of(tensor))
-    ):
+    if not state.default_type_is_gpu or kwargs or type(tensor) is not torch.Tensor:
+        return
+    is_fresh = all(isinstance(argument, (int, list, tuple)) for argument in args)
+    if is_fresh and request("allocation", "torch.Tensor", "cuda", placement.size_of(tensor)):
         transfers.place(tensor, devices.gpu_named("cuda"))

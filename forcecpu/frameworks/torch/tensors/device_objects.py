@@ -10,13 +10,12 @@ from ....introspection import frames
 from ....patching import c_types
 from ....patching.patches import Patches
 from ....queries import answers
+from ...common.stubs import Function
 from ..core import devices
 from ..core.devices import CPU, Device, Placement, placement_of
 from ..core.triggers import first_request
 from . import source_scan
 from .device_properties import asked_by_program
-
-Getter = Callable[[Any], Any]
 
 
 def install_hidden(patches: Patches) -> None:
@@ -41,7 +40,7 @@ def _construct(construct: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     return construct(*args, **kwargs)
 
 
-def _index(read: Getter) -> Getter:
+def _index(read: Function) -> Function:
     def index(device: Any) -> Any:
         where = placement_of(device)
         return devices.index_for(where) if where is not False and asked_by_program() else read(device)
@@ -49,7 +48,7 @@ def _index(read: Getter) -> Getter:
     return index
 
 
-def _type(read: Getter) -> Getter:
+def _type(read: Function) -> Function:
     def device_type(device: Any) -> Any:
         where = placement_of(device)
         if where is False or not asked_by_program():

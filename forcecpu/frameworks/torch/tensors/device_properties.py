@@ -2,29 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from sys import _getframe
 from typing import Any
 
 from ....introspection import frames
 from ....patching.patches import Patches
 from ....queries import answers
+from ...common.stubs import Function
 from ..core import devices, overrides, placement
 from ..core.devices import CPU
 from ..core.triggers import first_request
-
-Getter = Callable[[Any], Any]
-
-
-def install(patches: Patches) -> None:
-    first_request.add(patches, _install_for_gpu_tensors)
 
 
 def install_hidden(patches: Patches) -> None:
     overrides.patch_property(patches, "is_cuda", _is_cuda)
 
 
-def _install_for_gpu_tensors(patches: Patches) -> None:
+@first_request.defers
+def install(patches: Patches) -> None:
     overrides.patch_property(patches, "device", _device)
     overrides.patch_property(patches, "is_cpu", _is_cpu)
     overrides.patch_method(patches, "get_device", _get_device)
@@ -35,7 +30,7 @@ def asked_by_program() -> bool:
     return frames.owner(_getframe(2)) >= frames.LIBRARY
 
 
-def _is_cuda(read: Getter) -> Getter:
+def _is_cuda(read: Function) -> Function:
     def is_cuda(tensor: Any) -> Any:
         real = read(tensor)
         if real is not False or not asked_by_program():
@@ -46,7 +41,7 @@ def _is_cuda(read: Getter) -> Getter:
     return is_cuda
 
 
-def _is_cpu(read: Getter) -> Getter:
+def _is_cpu(read: Function) -> Function:
     def is_cpu(tensor: Any) -> Any:
         real = read(tensor)
         if real is not True or not asked_by_program() or placement.of(tensor) is False:
@@ -56,7 +51,7 @@ def _is_cpu(read: Getter) -> Getter:
     return is_cpu
 
 
-def _device(read: Getter) -> Getter:
+def _device(read: Function) -> Function:
     def device(tensor: Any) -> Any:
         real = read(tensor)
         if type(real) is not devices.Device or not devices.equal(real, CPU):
@@ -66,7 +61,7 @@ def _device(read: Getter) -> Getter:
     return device
 
 
-def _get_device(original: Getter) -> Getter:
+def _get_device(original: Function) -> Function:
     def get_device(tensor: Any) -> Any:
         index = original(tensor)
         if index == -1 and first_request.fired and asked_by_program() and (where := placement.of(tensor)) is not False:

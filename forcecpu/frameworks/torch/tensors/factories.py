@@ -12,6 +12,7 @@ from ....patching.patches import Patches
 from .. import compat
 from ..core import devices, placement
 from ..core.devices import CPU, gpu_name
+from ..core.placement import is_own
 from ..core.state import state
 from ..core.triggers import first_request
 from . import defaults, pinned, random, source_scan, transfers
@@ -131,15 +132,12 @@ def _share_or_copy(api: str, name: str, make: Callable[..., Any], args: Any, kwa
 def _is_alias(result: Any, source: Any) -> bool:
     if not isinstance(result, torch.Tensor):
         return False
-    if result is source or not (
-        compat.CAN_TELL_OWN_MEMORY or isinstance(source, (torch.Tensor, list, tuple, int, float))
-    ):
+    can_tell = compat.CAN_TELL_OWN_MEMORY or isinstance(source, (torch.Tensor, list, tuple, int, float))
+    if result is source or not can_tell:
         return True
     storage = placement.storage_of(result)
     other = placement.storage_of(source) if isinstance(source, torch.Tensor) else None
-    return storage is not None and (
-        not compat.is_own_memory(storage) or (other is not None and other._cdata == storage._cdata)
-    )
+    return storage is not None and (not is_own(storage) or (other is not None and other._cdata == storage._cdata))
 
 
 def _size_unallocated(make: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> int | None:

@@ -100,9 +100,8 @@ def _wrap_type(original: Callable[..., Any]) -> Callable[..., Any]:
             name = original(self, dtype, *args, **kwargs)
             if not first_request.fired or not isinstance(name, str) or placement.of(self) is False:
                 return name
-            return answers.pretend_if_required(
-                "torch", "torch.Tensor.type", "cuda", name, name.replace(".", ".cuda.", 1)
-            )
+            gpu_name = name.replace(".", ".cuda.", 1)
+            return answers.pretend_if_required("torch", "torch.Tensor.type", "cuda", name, gpu_name)
         if isinstance(dtype, torch.dtype):
             result = original(self, dtype, *args, **kwargs)
             return transfers.finish_move(self, result, dtype) if first_request.fired else result

@@ -9,7 +9,7 @@ import torch
 
 from ....accounting import policy
 from ....patching.patches import Patches
-from ..core import overrides, placement
+from ..core import placement
 from ..core.triggers import request
 from . import transfers
 
@@ -19,8 +19,8 @@ _MARK = "_forcecpu_pinned"
 
 def install(patches: Patches) -> None:
     placement.keep_on_storages(patches, _MARK)
-    overrides.patch_method(patches, "pin_memory", _wrap_pin_memory)
-    overrides.patch_method(patches, "is_pinned", _wrap_is_pinned)
+    patches.wrap(torch.Tensor, "pin_memory", _pin_memory)
+    patches.redirect(torch.Tensor, "is_pinned", lambda wrapped, tensor, *_: _is_pinned(tensor))
     patches.wrap(torch.utils.data.DataLoader, "__iter__", _iterate_loader)
 
 
@@ -44,22 +44,12 @@ def _is_pinned(tensor: Any) -> bool:
     return bool(getattr(placement.storage_of(tensor), _MARK, False))
 
 
-def _wrap_pin_memory(original: Callable[..., Any]) -> Callable[..., Any]:
-    def pin_memory(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if _is_pinned(self):
-            return self
-        if request("allocation", "torch.Tensor.pin_memory", DEVICE, placement.size_of(self)):
-            return _pin(transfers.copy_to(self, False))
-        return original(self, *args, **kwargs)
-
-    return pin_memory
-
-
-def _wrap_is_pinned(original: Callable[..., Any]) -> Callable[..., Any]:
-    def is_pinned(self: Any, *args: Any, **kwargs: Any) -> Any:
-        return _is_pinned(self) if policy.on_cpu() else original(self, *args, **kwargs)
-
-    return is_pinned
+def _pin_memory(wrapped: Any, tensor: Any, args: Any, kwargs: Any) -> Any:
+    if _is_pinned(tensor):
+        return tensor
+    if request("allocation", "torch.Tensor.pin_memory", DEVICE, placement.size_of(tensor)):
+        return _pin(transfers.copy_to(tensor, False))
+    return wrapped(*args, **kwargs)
 
 
 def _iterate_loader(wrapped: Any, loader: Any, args: Any, kwargs: Any) -> Any:

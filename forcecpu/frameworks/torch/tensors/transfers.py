@@ -11,6 +11,7 @@ import torch
 from ....accounting import policy
 from ....introspection import frames, instructions
 from ....patching.patches import Patches
+from ...common import trees
 from ...common.stubs import Function
 from .. import compat
 from ..core import devices, overrides, placement
@@ -50,15 +51,9 @@ def place(result: Any, where: Placement) -> Any:
     return result
 
 
-def upload_host_tensors(value: Any) -> Any:
+def upload_host_tensors(tree: Any) -> Any:
     """What a one-GPU scatter does to a module's arguments."""
-    if isinstance(value, Tensor):
-        return copy_to(value, True) if placement.of(value) is False else value
-    if type(value) in (list, tuple):
-        return type(value)(map(upload_host_tensors, value))
-    if type(value) is dict:
-        return {key: upload_host_tensors(item) for key, item in value.items()}
-    return value
+    return trees.convert(tree, lambda x: copy_to(x, True) if isinstance(x, Tensor) and placement.of(x) is False else x)
 
 
 def _upload(tensor: Any, api: str, name: str) -> Any:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import dis
-import sys
-from types import FrameType
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+from ....introspection import frames, instructions
 
 __all__ = [
     "index_first_axis",
@@ -41,7 +40,8 @@ def unpad_input(hidden_states: Tensor, attention_mask: Tensor, unused_mask: Tens
     present = attention_mask if unused_mask is None else attention_mask + unused_mask
     result = _unpadded(hidden_states, present, present.sum(-1))
     # Release 2.7 added a fifth result, and with no release installed only the caller can say which it expects.
-    return result if _unpacks_four(sys._getframe(1)) else (*result, attention_mask.sum(-1, dtype=torch.int32))
+    wants_four = instructions.unpacks(frames.caller()) == 4
+    return result if wants_four else (*result, attention_mask.sum(-1, dtype=torch.int32))
 
 
 def unpad_input_for_concatenated_sequences(hidden_states: Tensor, attention_mask_in_length: Tensor) -> tuple[Any, ...]:
@@ -55,10 +55,3 @@ def _unpadded(hidden_states: Tensor, present: Tensor, lengths: Tensor) -> tuple[
     indices = present.flatten().nonzero()[:, 0]
     bounds = functional.pad(lengths.cumsum(0), (1, 0)).int()
     return index_first_axis(hidden_states.flatten(0, 1), indices), indices, bounds, int(lengths.max())
-
-
-def _unpacks_four(frame: FrameType) -> bool:
-    code = frame.f_code.co_code
-    following = (offset for offset in range(frame.f_lasti + 2, len(code), 2) if dis.opname[code[offset]] != "CACHE")
-    offset = next(following)
-    return dis.opname[code[offset]] == "UNPACK_SEQUENCE" and code[offset + 1] == 4
