@@ -4,7 +4,7 @@ from harness import GPU, answer, finish
 import sys
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).parent.parent / "video_action"))
+sys.path.append(str(Path(__file__).with_name("video_action")))
 import compat  # noqa: F401
 
 # isort: split
