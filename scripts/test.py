@@ -107,9 +107,6 @@ def main(arguments: list[str]) -> int:
     selection = ["-m", f"({tier}) and ({ours.markers})" if ours.markers else tier]
     if ours.keywords:
         selection += ["-k", ours.keywords]
-    # For a test or two, starting workers costs more than they save.
-    elif not any("::" in target for target in targets):
-        selection += ["-n", "auto", "--dist", "loadgroup"]
     stops_early = not {"-x", "--exitfirst"}.isdisjoint(options)
     total: Counter[str] = Counter()
     failed_runs = []

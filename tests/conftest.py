@@ -14,6 +14,12 @@ pytest_plugins = ["tests.harness.forking"]
 os.environ["FORCECPU"] = "0"
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_xdist_auto_num_workers(config):
+    """For a test or two, starting workers costs more than they save."""
+    return 0 if config.option.keyword or any("::" in argument for argument in config.args) else None
+
+
 @pytest.fixture
 def run(request, tmp_path):
     """Runs programs with this interpreter, or in a test marked `framework` with that of the CPU builds."""

@@ -160,15 +160,15 @@ class WarmParent:
         command = [sys.executable, "-m", "pytest", f"--suite={self._name}", f"--reports-to={saved}"]
         command += [f"--basetemp={folder / 'temporary'}", "-p", "no:cacheprovider", item.nodeid]
         try:
-            done = subprocess.run(command, cwd=self._config.rootpath, stdout=subprocess.DEVNULL, timeout=LIMIT_S)
+            done = subprocess.run(command, cwd=self._config.rootpath, capture_output=True, timeout=LIMIT_S)
         except subprocess.TimeoutExpired:
             return "a timeout"
-        return done.returncode
+        return f"{done.returncode}\n{(done.stdout + done.stderr).decode(errors='replace')}"
 
     def _death(self, item, status):
         # The fork wrote to the files of this process's capture.
         capture = self._config.pluginmanager.get_plugin("capturemanager").read_global_capture()
-        text = f"the test's process ended with {status} before it could report\n{capture.out}{capture.err}"
+        text = f"before it could report, the test's process ended with {status}\n{capture.out}{capture.err}"
         return pytest.TestReport(item.nodeid, item.location, {}, "failed", text, "call")
 
 
