@@ -39,12 +39,12 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
         args[:] = [f"{_OPTION}=" if argument == _OPTION else argument for argument in args]
         options.file_or_dir.append(mode)
         mode = _DEFAULT_MODE
-    previous = activation.current
+    previous = activation.current.settings if activation.current else None
     try:
         activation.enable(mode or None)
     except settings.SettingsError as error:
         raise pytest.UsageError(f"forcecpu: {error}") from None
-    early_config.add_cleanup(lambda: activation.apply(previous.settings) if previous else activation.disable())
+    early_config.add_cleanup(lambda: activation.apply(previous) if previous else activation.disable())
     # A line on stderr would reach tests that check what they print. The table at exit has every call site.
     summary.muted.append(early_config)
     early_config.add_cleanup(lambda: summary.muted.remove(early_config))

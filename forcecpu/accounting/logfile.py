@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+import sys
 from errno import EBADF
 from time import sleep
 
@@ -15,6 +16,8 @@ from .text import decoded
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from .record import Site
 
 _CHECK_INTERVAL_S = 0.002
@@ -71,7 +74,9 @@ class LogFile:
             os.close(self._descriptor)
         self._descriptor = None
 
-    __del__ = close
+    def __del__(self, finalizing: Any = sys.is_finalizing) -> None:
+        if not finalizing():
+            self.close()
 
     def _append(self, line: bytes) -> None:
         descriptor = self._descriptor

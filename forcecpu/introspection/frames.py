@@ -80,14 +80,12 @@ def call_site(start: FrameType | None = None) -> FrameType:
 
 
 def is_interruption(error: BaseException) -> bool:
-    """Whether `error` is no fault of the code that it stopped: Ctrl-C, a timeout by signal, or a lack of resources."""
-    if not isinstance(error, Exception) or isinstance(error, (MemoryError, RecursionError)):
-        return True
+    """Whether `error` came from outside the code that it stopped, as Ctrl-C or a timeout's signal handler does."""
     traceback = error.__traceback__
     while traceback is not None and (traceback := traceback.tb_next) is not None:
+        frame, code = traceback.tb_frame, traceback.tb_frame.f_code
         # A signal handler is given the frame that it interrupts, by name or in `*args`.
-        frame = traceback.tb_frame
-        values = () if owner(frame) == OURS or frame.f_back is None else frame.f_locals.values()
-        if any(item is frame.f_back for value in values for item in (value if type(value) is tuple else [value])):
-            return True
-    return False
+        for value in () if owner(frame) == OURS else map(frame.f_locals.get, code.co_varnames[: code.co_argcount + 1]):
+            if any(item is frame.f_back is not None for item in (value if type(value) is tuple else [value])):
+                return True
+    return not isinstance(error, Exception)

@@ -11,6 +11,7 @@ import gc
 from collections.abc import Callable
 from typing import Any
 
+from . import names
 from .patches import Patches
 
 # Objects of these classes may outlive the patch, and C does not hold a reference for us.
@@ -85,6 +86,7 @@ def _set(patches: Patches, cls: type, name: str, value: object) -> None:
             namespace[name] = attribute
         ctypes.pythonapi.PyType_Modified(ctypes.py_object(cls))
 
+    names.rename(value, cls, name)
     patches.on_undo(lambda: assign(original))
     patches.record(cls, name, None, value)
     assign(value)

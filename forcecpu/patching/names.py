@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 ABSENT = object()
 _MODULE = type(sys)
+_misnamed: dict[object, str] = {}
 
 
 def lookup(owner: Any, name: str) -> Any:
@@ -24,7 +25,11 @@ def lookup(owner: Any, name: str) -> Any:
 def label(owner: Any) -> str:
     if isinstance(owner, type):
         return f"{owner.__module__}.{owner.__qualname__}"
-    return str(getattr(owner, "__name__", type(owner).__name__))
+    name = str(getattr(owner, "__name__", type(owner).__name__))
+    # paddle._C_ops copies another module's names, `__name__` among them.
+    if isinstance(owner, _MODULE) and sys.modules.get(name) is not owner and owner not in _misnamed:
+        _misnamed[owner] = next((key for key, module in sys.modules.copy().items() if module is owner), name)
+    return _misnamed.get(owner, name) if isinstance(owner, _MODULE) else name
 
 
 def rename(value: Any, owner: Any, name: str) -> None:

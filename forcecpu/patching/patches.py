@@ -62,7 +62,7 @@ class Patches:
             return None
         with isolation.View():
             from . import proxy
-        handle = proxy.PatchedFunction(owner, name, original, wrapper, on_cpu_only)
+        handle = proxy.make(owner, name, original, wrapper, on_cpu_only)
         self.on_undo(lambda: proxy.remove(owner, name, handle))
         self.record(owner, name, original, handle, options.get("rebind", True))
         return proxy.install(owner, name, handle)
@@ -132,8 +132,8 @@ class Patches:
     ) -> None:
         """Runs `install(*args)`, and rolls it back if it fails.
 
-        A failure, as on an unknown version, is reported and the other steps go on. An interruption is raised again.
-        A step is rolled back with the step that it is nested in, unless it runs `apart`.
+        A step's own failure, as on an unknown version, is reported and the other steps go on. Ctrl-C and the like
+        are raised again. A step is rolled back with the step that it is nested in, unless it runs `apart`.
         """
         thread, transaction = get_ident(), self._transaction()
         outer = _open.get(thread, ())
@@ -148,7 +148,7 @@ class Patches:
                 self.rebind()
         except BaseException as error:
             transaction.roll_back(earlier)
-            if frames.is_interruption(error):
+            if frames.is_interruption(error) or isinstance(error, (MemoryError, RecursionError)):
                 raise
             self.problems.append(problem := f"could not patch {subject} ({type(error).__name__}: {error})")
             console.error(f"{self.name}: {problem}")

@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import copy
 import sys
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any
 
 import wrapt
 
 from .. import pickling
 from ..accounting import policy
+from . import names
 
 
 class _PatchedMethod(wrapt.BoundFunctionWrapper):  # type: ignore[type-arg]
@@ -53,7 +54,23 @@ class PatchedFunction(wrapt.FunctionWrapper):  # type: ignore[type-arg]
         owner, name = self._self_home
         if getattr(sys.modules.get(getattr(self, "__module__", None) or ""), name, None) is self:
             return name
-        return getattr, (pickling.module(owner.__name__) if isinstance(owner, type(sys)) else owner, name)
+        return getattr, (pickling.module(names.label(owner)) if isinstance(owner, type(sys)) else owner, name)
+
+
+class _PatchedPythonMethod(PatchedFunction):
+    """Gives its class the same object every time, as a function does. cloudpickle goes by that."""
+
+    _self_unbound: Any = None
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if instance is None and self._self_unbound is None:
+            self._self_unbound = super().__get__(None, owner)
+        return self._self_unbound if instance is None else super().__get__(instance, owner)
+
+
+def make(owner: object, name: str, original: object, wrapper: Any, on_cpu_only: bool) -> PatchedFunction:
+    is_method = isinstance(owner, type) and type(original) is FunctionType
+    return (_PatchedPythonMethod if is_method else PatchedFunction)(owner, name, original, wrapper, on_cpu_only)
 
 
 def install(owner: object, name: str, handle: PatchedFunction) -> Any:

@@ -3,6 +3,7 @@
 import itertools
 import os
 import pickle
+import pickletools
 import random
 import sys
 import threading
@@ -12,7 +13,7 @@ import cloudpickle
 
 from forcecpu import activation
 
-# More than the default, for a thorough run by hand.
+# Set the variable for a thorough run by hand.
 POINTS = int(os.environ.get("INTERRUPTIONS", 6))
 
 
@@ -105,17 +106,17 @@ def check_forks(framework, request, check):
 
 
 def faults_in_pickles(values):
-    """The names of those `values` whose pickle names forcecpu, or cannot be made or loaded."""
+    """Those of `values` whose pickle names forcecpu or cannot be made and loaded, as (name, pickler, fault)."""
     faults = []
     for name, value in values.items():
         for module in (pickle, cloudpickle):
             try:
-                data = module.dumps(value)
-                pickle.loads(data)
+                pickle.loads(data := module.dumps(value))
             except Exception as error:
-                data = f"forcecpu's patch gives {error!r}".encode()
-            if b"forcecpu" in data:
-                faults.append((name, module.__name__, data[:200]))
+                faults.append((name, module.__name__, repr(error)))
+            else:
+                words = [word for _, word, _ in pickletools.genops(data) if isinstance(word, str)]
+                faults += [(name, module.__name__, word) for word in words if word.lstrip("_").startswith("forcecpu")]
     return faults
 
 

@@ -36,9 +36,9 @@ def test_no_patched_name_pickles_as_forcecpus():
 def test_no_object_that_a_program_is_given_pickles_as_forcecpus():
     paddle.set_device("gpu")
     model = paddle.nn.Linear(2, 2)
-    values = {"state": {name: value.numpy() for name, value in model.state_dict().items()}, "method": model.to}
-    values["device"] = getattr(model.weight, "device", None)
-    assert [fault for fault in late_patches.faults_in_pickles(values) if b"patch gives" not in fault[2]] == []
+    values = {"array": model.weight.numpy(), "device": getattr(model.weight, "device", None)}
+    values["method"] = paddle.nn.ReLU().to
+    assert late_patches.faults_in_pickles(values) == []
 
 
 def test_what_was_learnt_ends_with_the_activation():

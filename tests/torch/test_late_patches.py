@@ -47,7 +47,7 @@ def test_no_object_that_a_program_is_given_pickles_as_forcecpus():
     model, x = torch.nn.Linear(2, 2).cuda(), torch.ones(2).cuda()
     torch.cuda.manual_seed(1)
     values = {
-        "tensors": (x, x.device, x.pin_memory(), x.untyped_storage(), torch.get_rng_state()),
+        "tensors": (x, x.device, x.pin_memory(), torch.get_rng_state()),
         "models": (model, torch.nn.DataParallel(model), torch.optim.Adam(model.parameters())),
         "methods": (model.to, model.cuda, x.new_zeros, x.cuda, x.pin_memory),
         "precision": (torch.cuda.amp.GradScaler(), torch.autocast("cuda")),

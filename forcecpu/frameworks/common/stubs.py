@@ -7,6 +7,7 @@ from typing import Any
 
 from ...accounting import errors, policy
 from ...introspection import frames
+from ...patching import names
 from ...patching.patches import Patches
 
 Function = Callable[..., Any]
@@ -22,7 +23,7 @@ class Stubs:
 
     def __init__(self, patches: Patches, module: Any, device: str, prefix: str | None = None) -> None:
         self.patches, self.module, self.device = patches, module, device
-        self._prefix = prefix or module.__name__
+        self._prefix = prefix or names.label(module)
 
     def ask(self, kind: str, api: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         """Reports a request in the framework's own way, and returns the policy's decision."""
@@ -45,9 +46,9 @@ class Stubs:
         for name, stand_in in stand_ins.items():
             self.patches.redirect(self.module, name, instead(stand_in), optional=True)
 
-    def unsupported(self, hint: str, *names: str) -> None:
+    def unsupported(self, hint: str, *functions: str) -> None:
         """For what has no CPU equivalent."""
-        self.requests(**{name: refusing(f"{self._prefix}.{name}", hint) for name in names})
+        self.requests(**{name: refusing(f"{self._prefix}.{name}", hint) for name in functions})
 
     def wrapper(self, kind: str, name: str, stand_in: Function) -> Function:
         api = f"{self._prefix}.{name}"

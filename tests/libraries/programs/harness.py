@@ -76,7 +76,7 @@ def _target(rule):
 
 
 def _is_guarded(function):
-    return type(getattr(function, "_self_wrapper", None)).__name__ == "Guard"
+    return type(getattr(function, "_self_wrapper", None)).__name__ == "RuleWrapper"
 
 
 def _missing(rule):

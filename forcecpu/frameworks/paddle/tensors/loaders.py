@@ -21,9 +21,6 @@ class _Places(list[Any]):
     target: Any = None
     name: str | None = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return list, (list(self),)
-
 
 def install(patches: Patches) -> None:
     patches.wrap(paddle.io.DataLoader, "__init__", _constructing)
