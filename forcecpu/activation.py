@@ -49,8 +49,11 @@ class Activation:
                 frameworks.watch(name, self.groups[name], self.settings.enforcing)
             kernels.install(self.groups["kernels"])
 
+    def has_patches_for(self, settings: Settings) -> bool:
+        return settings.mode == self.settings.mode or (settings.enforcing and self.settings.enforcing)
+
     def change(self, settings: Settings, log: LogFile | None, user_rules: list[Rule]) -> None:
-        """Takes on settings that need the same patches. None comes off, so other threads stay protected."""
+        """Takes on such settings. No patch comes off, so other threads stay protected."""
         self.settings, self.mode_is_default = settings, False
         self._watch_status()
         policy.start(settings, log)
@@ -113,7 +116,7 @@ def apply(settings: Settings) -> None:
             return
         # Whatever can be refused is tried before anything changes.
         user_rules, log = rules.read(settings.rules), _open_log(settings.log)
-        if current is not None and _need_same_patches(current.settings, settings):
+        if current is not None and current.has_patches_for(settings):
             return current.change(settings, log, user_rules)
         # The GPU is left to the program before this change or after it, so the gap takes no protection away.
         disable()
@@ -139,10 +142,6 @@ def disable() -> None:
 def is_enabled() -> bool:
     """Whether attempts are being redirected, blocked or audited. False while follow mode is still waiting."""
     return current is not None and current.settings.mode != "follow"
-
-
-def _need_same_patches(old: Settings, new: Settings) -> bool:
-    return old.mode == new.mode or (old.enforcing and new.enforcing)
 
 
 def _open_log(path: str | None) -> LogFile | None:

@@ -94,7 +94,7 @@ def request(
     if site.count == 1:
         summary.announce(site, summary.describe(site, nbytes))
     if action == "blocked":
-        message = f"{api} asked for {device or 'a GPU'} at {site.file}:{site.line}, which strict mode forbids"
+        message = f"{api} asked for {device or 'a GPU'} at {site.place}, which strict mode forbids"
         _blocked[1:] = [message]
         raise GpuAttemptError(message)
     return action == "redirected"

@@ -35,6 +35,7 @@ class Site:
     ) -> None:
         self.kind, self.framework, self.api, self.device = kind, framework, api, device
         self.file, self.line, self.function = frames.file_name(frame), frame.f_lineno or 0, frame.f_code.co_name
+        self.place = f"{self.file}:{self.line}"
         self.inside, self.action = inside, action
         self.count = self.bytes = 0
         # The log's line for this site, with blanks for time and size.

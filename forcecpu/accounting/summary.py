@@ -29,7 +29,7 @@ def announce(site: Site, message: str) -> None:
     if len(_announced) > MOST_LINES:
         console.info("further call sites are counted, not shown; --log FILE keeps them all")
     else:
-        console.info(f"{_place(site)}: {message}")
+        console.info(f"{site.place}: {message}")
 
 
 def describe(site: Site, nbytes: int | None) -> str:
@@ -49,7 +49,7 @@ def show(sites: Iterable[Site], unlisted: int) -> None:
     actions = set()
     for site in sites:
         if site.kind != "query":
-            total = totals.setdefault((_place(site), site.api), [0, 0])
+            total = totals.setdefault((site.place, site.api), [0, 0])
             total[0] += site.bytes
             total[1] += site.count
             actions.add(site.action)
@@ -68,7 +68,3 @@ def show(sites: Iterable[Site], unlisted: int) -> None:
 
 def reset() -> None:
     _announced.clear()
-
-
-def _place(site: Site) -> str:
-    return f"{site.file}:{site.line}"

@@ -1,4 +1,4 @@
-"""It has a CUDA runtime of its own. Half-precision compute types become their float32 counterparts."""
+"""CTranslate2 has a CUDA runtime of its own. Half-precision compute types become their float32 counterparts."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""On its CPU path it quantises the recogniser to int8, which a GPU run does not. So it is kept off that path."""
+"""On its CPU path EasyOCR quantises the recogniser to int8, which a GPU run does not, so that path is avoided."""
 
 from __future__ import annotations
 

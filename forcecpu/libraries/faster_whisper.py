@@ -1,4 +1,4 @@
-"""It passes these arguments on to CTranslate2."""
+"""faster-whisper passes these arguments on to CTranslate2."""
 
 from ..rules.vocabulary import Rule
 from .ctranslate2 import ARGUMENTS

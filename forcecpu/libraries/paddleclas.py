@@ -1,4 +1,4 @@
-"""It asserts that half precision comes with TensorRT, so the two are switched off together."""
+"""PaddleClas asserts that half precision comes with TensorRT, so the two are switched off together."""
 
 from ..rules.vocabulary import Rule, along, flag
 

@@ -1,4 +1,4 @@
-"""Its modules refuse `use_gpu=True` unless `CUDA_VISIBLE_DEVICES` starts with a digit."""
+"""PaddleHub's modules refuse `use_gpu=True` unless `CUDA_VISIBLE_DEVICES` starts with a digit."""
 
 from ..rules.vocabulary import Loader, Rule, device, flag
 

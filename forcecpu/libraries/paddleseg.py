@@ -1,4 +1,4 @@
-"""Its scripts choose the device through `set_device`, after a survey of the machine that needs cuDNN."""
+"""PaddleSeg's scripts choose the device through `set_device`, after a survey of the machine that needs cuDNN."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """The trainers take Paddle's default place, whatever `use_gpu` says, so every one that is built is logged.
 
-`Detector` is in the repository's `deploy` folder and in no package. It was run by hand, at commit 666f597.
+`Detector` is in the repository's `deploy` folder and in no package. Its rule is tested on an outline of that script.
 """
 
 from ..rules.vocabulary import Rule, ScriptRule, device, flag, hint, needs_gpu

@@ -1,4 +1,4 @@
-"""Its GPU runs through CuPy, which is never started."""
+"""spaCy reaches the GPU through CuPy, which is never started."""
 
 from __future__ import annotations
 

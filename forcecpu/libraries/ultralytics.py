@@ -1,4 +1,4 @@
-"""It checks the GPUs itself before torch is asked. `device=-1` means the idlest GPU here, not the CPU."""
+"""Ultralytics checks the GPUs itself before it asks torch. Its `device=-1` means the idlest GPU, not the CPU."""
 
 from __future__ import annotations
 

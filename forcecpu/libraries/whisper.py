@@ -1,4 +1,4 @@
-"""Its transfers go through torch, and are logged there."""
+"""Whisper's transfers go through torch, and are logged there."""
 
 from ..rules.vocabulary import Rule, device
 

@@ -44,11 +44,10 @@ class PatchedFunction(wrapt.FunctionWrapper):  # type: ignore[type-arg]
         super().__init__(original, wrapper, enabled)
         self._self_home, self._self_live = (owner, name), live
 
-    def __copy__(self) -> PatchedFunction:
+    def __deepcopy__(self, memo: object = None) -> PatchedFunction:
         return self
 
-    def __deepcopy__(self, memo: object) -> PatchedFunction:
-        return self
+    __copy__ = __deepcopy__
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         owner, name = self._self_home
@@ -80,5 +79,9 @@ def install(owner: object, name: str, handle: PatchedFunction) -> Any:
 def remove(owner: object, name: str, handle: PatchedFunction) -> None:
     """Takes `handle` out, from under other wrapt wrappers too. Beneath any other kind it stays, switched off."""
     handle._self_live.clear()
-    with contextlib.suppress(wrapt.WrapperNotOutermostError, wrapt.WrapperChainTooDeepError):
-        wrapt.unwrap_object(owner, name, handle, missing_ok=True)
+    if hasattr(wrapt, "unwrap_object"):
+        with contextlib.suppress(wrapt.WrapperNotOutermostError, wrapt.WrapperChainTooDeepError):
+            wrapt.unwrap_object(owner, name, handle, missing_ok=True)
+    elif names.lookup(owner, name) is handle:
+        # Another package's pin can hold wrapt below the release that we ask for.
+        wrapt.apply_patch(owner, name, handle.__wrapped__)

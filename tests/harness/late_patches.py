@@ -90,7 +90,12 @@ def check_forks(framework, request, check):
 
     def run(point):
         paused, resumed = threading.Event(), threading.Event()
-        pause = lambda: (paused.set(), resumed.wait())  # noqa: E731
+
+        def pause():
+            paused.set()
+            # Not for ever: a fork waits for some locks, such as the import lock, which the thread may hold.
+            resumed.wait(1)
+
         thread = threading.Thread(target=lambda: (calls_during(request, point, pause), paused.set()))
         thread.start()
         paused.wait()

@@ -1,5 +1,6 @@
 import inspect
 import itertools
+import pickle
 
 import flash_attn
 import pytest
@@ -209,3 +210,12 @@ def test_padding_helpers_in_both_releases_forms():
     close(pad_input(tokens, indices, 2, 4), x * mask[..., None])
     _, indices, cumulative, _ = unpad_input_for_concatenated_sequences(x, torch.tensor([[1, 2, 0, 0], [4, 0, 0, 0]]))
     assert (indices.tolist(), cumulative.tolist()) == ([0, 1, 2, 4, 5, 6, 7], [0, 1, 3, 7])
+
+
+def test_a_pickle_names_flash_attn_and_not_forcecpu():
+    from flash_attn import flash_attn_func
+    from flash_attn.bert_padding import unpad_input
+    from flash_attn.layers.rotary import RotaryEmbedding
+
+    saved = pickle.dumps((flash_attn_func, unpad_input, RotaryEmbedding(8)))
+    assert b"forcecpu" not in saved and type(pickle.loads(saved)[2]) is RotaryEmbedding

@@ -87,7 +87,7 @@ def test_a_child_forked_in_the_middle_of_a_load_can_import_the_same_module(run):
     assert run(program).ok().stdout == "0\n"
 
 
-@pytest.mark.parametrize(("loguru", "wrapt"), [("0.6.0", "1.14.1"), ("0.7.1", "1.17.3")])
+@pytest.mark.parametrize(("loguru", "wrapt"), [("0.6.0", "1.14.1"), ("0.7.2", "1.17.3")])
 @pytest.mark.packaging
 @pytest.mark.framework
 def test_older_releases_are_the_scripts_whether_vendored_or_all_that_is_installed(run, older, loguru, wrapt):
@@ -105,4 +105,5 @@ print(loguru.__version__, wrapt.__version__)
         assert outcome.stdout.split() == [loguru, wrapt]
         assert [outcome.stderr.count(text) for text in ("mine", "kept on the CPU", "1 GPU attempt")] == [1, 1, 1]
     program = "import torch, wrapt; print(torch.ones(2, device='cuda').cuda().sum().item(), wrapt.__version__)"
+    program += "; import forcecpu; forcecpu.disable(); assert not hasattr(torch.nn.Module.cuda, '__wrapped__')"
     assert run(f"{installed}\n{program}", env={"PYTHONPATH": folder}).ok().stdout.split() == ["2.0", wrapt]

@@ -89,3 +89,9 @@ def test_an_unknown_mode_is_a_usage_error(run):
 def test_a_gpu_projects_tests_pass(run):
     run.write("test_it.py", "import torch\ndef test(): assert torch.ones(2).cuda().sum().item() == 2")
     assert "1 passed" in run.python("-m", "pytest", "--forcecpu").ok().stdout
+
+
+def test_the_settings_that_were_in_force_come_back_after_the_run(run):
+    run.write("test_it.py", "import probe\ndef test(): assert probe.settings()['FORCECPU'] == 'strict'")
+    program = "import probe, pytest; print(int(pytest.main(['--forcecpu=strict'])), probe.settings()['FORCECPU'])"
+    assert run(program).ok().stdout.endswith("0 redirect\n")

@@ -1,6 +1,5 @@
 """The pytest plugin and the IPython extension of release 0.1.0."""
 
-import importlib.util
 import re
 
 import pytest
@@ -45,7 +44,7 @@ def test_the_pytest_option(run, options, loaded, failed, actions):
     assert (outcome.status, [record["action"] for record in outcome.records]) == (int(bool(failed)), actions)
 
 
-@pytest.mark.skipif(importlib.util.find_spec("IPython") is None, reason="needs IPython")
+@pytest.mark.framework
 def test_the_ipython_extension_loads_and_unloads(run):
     program = """
         from IPython.core.interactiveshell import InteractiveShell

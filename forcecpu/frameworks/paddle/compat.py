@@ -18,10 +18,14 @@ base = paddle.base
 core, framework = base.core, base.framework
 TensorDesc = base.proto.framework_pb2.VarType.TensorDesc
 ops, legacy_ops = _C_ops, _legacy_C_ops
+nccl_version = getattr(core, "nccl_version", int)
+tracer = framework._dygraph_tracer
 # None where the version or the build lacks them.
 cuda: Any = getattr(paddle, "cuda", None)
 device_guard: Any = getattr(paddle.device, "device_guard", None)
 Gloo: Any = getattr(core, "ProcessGroupGloo", None)
+kernel_name: Any = getattr(core, "_get_phi_kernel_name", None)
+after_backward: Any = getattr(core.eager, "_add_backward_final_hook", None)
 
 _RELEASE = tuple(map(int, re.findall(r"\d+", paddle.__version__)[:2]))
 _IS_PADDLE_2 = _RELEASE[:1] == (2,)
@@ -35,6 +39,7 @@ FAILS_ON_EMPTY_BATCHES = (2,) <= _RELEASE < (3, 3)
 TENSOR_HAS_DEVICE = isinstance(vars(paddle.Tensor).get("device"), property)
 TENSOR_HAS_IS_CUDA = isinstance(vars(paddle.Tensor).get("is_cuda"), property)
 CAN_SKIP_TRANSLATION = hasattr(core, "eval_frame_skip_file_prefix")
+CAN_COUNT_GPUS = hasattr(core, "get_cuda_device_count")
 HAS_NEW_EXECUTOR = hasattr(core.AnalysisConfig, "new_ir_enabled")
 
 # Decisions that rest on the wording of Paddle's errors.
@@ -49,6 +54,16 @@ def module(name: str) -> Any:
 
 def default_place() -> Any:
     return framework._current_expected_place_()
+
+
+def stored_default_place() -> Any:
+    return framework._global_expected_place_
+
+
+def store_default_place(place: Any) -> Any:
+    """Changes the default without telling the tracer."""
+    framework._global_expected_place_ = place
+    return place
 
 
 def set_default_place(place: Any) -> None:

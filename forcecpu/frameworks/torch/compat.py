@@ -68,6 +68,7 @@ OUT_OF_HOST_MEMORY = "DefaultCPUAllocator"
 # The compiled module, as the owner of patched names and for accessors that are never patched there.
 C = torch._C
 TensorBase: Any = torch.Tensor.__base__
+FftPlans: Any = getattr(torch.backends.cuda, "cuFFTPlanCacheManager", None)
 BatchNorm = _find("nn.modules.batchnorm._BatchNorm")
 untyped_storage = _find("Tensor.untyped_storage", lambda tensor: tensor.storage().untyped())
 is_own_memory = _find("UntypedStorage.resizable", lambda storage: True)
@@ -110,6 +111,11 @@ def dispatch_mode() -> Any:
 
 def is_device_context(mode: object) -> bool:
     return isinstance(mode, getattr(sys.modules.get("torch.utils._device"), "DeviceContext", ()))
+
+
+def unproxied(module: Any) -> Any:
+    """torch.backends.cudnn is a proxy for the module that holds its functions."""
+    return getattr(module, "m", module)
 
 
 def has_context() -> bool:

@@ -29,6 +29,11 @@ PROGRAM = """
     forcecpu.register_kernel("wkv.forward", abs)
     assert torch.ops.wkv.forward(-1) == 1
 
+    import copy, pickle
+    for kernel, arguments, result in ((fused.bias_act, (torch.ones(1), 2), 3), (torch.ops.wkv.forward, (-1,), 1)):
+        assert b"forcecpu" not in pickle.dumps(kernel) and copy.deepcopy(kernel) is kernel
+        assert pickle.loads(pickle.dumps(kernel))(*arguments) == result
+
     known = load("anything", ["vision.cpp", "nms.cu"])
     assert known.nms(torch.ones(2, 4), torch.tensor([0.0, 1.0]), 0.5).tolist() == [1]
 

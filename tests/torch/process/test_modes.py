@@ -131,3 +131,21 @@ def test_a_patch_that_cannot_be_applied_is_reported_and_the_gpu_stays_hidden(run
     assert "could not patch checkpoints" in outcome.stderr and outcome.gpu_contacts == []
     too_late = run.bare(program, "late", **ON_THE_GPU)
     assert too_late.status == 1 and "cannot protect this program" in too_late.stderr and too_late.stdout == ""
+
+
+def test_a_scope_is_kept_on_the_cpu_while_the_rest_of_the_program_has_the_gpu(run, probe):
+    program = """
+        import sys, probe, torch
+        def build():
+            torch.cuda.synchronize()
+            made = torch.nn.Linear(2, 2).cuda().weight, torch.zeros(2, device="cuda"), torch.ones(2).cuda()
+            print(*{tensor.device.type for tensor in made})
+        with probe.policy().inside("Detector", on_cpu=True):
+            build()
+        if sys.argv[1:]:
+            build()
+    """
+    inside = run(program, options=["--mode", "audit"], **ON_THE_GPU).ok()
+    assert (inside.stdout, inside.gpu_uses) == ("cpu\n", [])
+    both = run(program, "outside too", options=["--mode", "audit"], **ON_THE_GPU).ok()
+    assert both.stdout == "cpu\ncuda\n" and both.gpu_uses

@@ -32,6 +32,12 @@ IN_A_CHILD = [
     "subprocess.run(CHILD, env=FRESH)",
     "subprocess.run(CHILD, env=os.environb)",
     "from asyncio import *\nasync def f(): await (await create_subprocess_exec(*CHILD, env=FRESH)).wait()\nrun(f())",
+    "from asyncio import *\nasync def f(): await (await create_subprocess_exec(*CHILD, env=FRESH)).wait()\n"
+    "import uvloop; uvloop.run(f())",
+    "from asyncio import *\nimport shlex, uvloop\n"
+    "async def f(): await (await create_subprocess_shell(shlex.join(CHILD), env=os.environ)).wait()\nuvloop.run(f())",
+    "from asyncio import *\nasync def f(): await (await create_subprocess_exec(*CHILD)).wait()\n"
+    "import uvloop; uvloop.run(f())",
     "import shlex; os.system(shlex.join(CHILD))",
     "import shlex; os.system(NAME + '=0 ' + shlex.join(CHILD).replace(' -S', ''))",
     "os.execv(CHILD[0], CHILD)",

@@ -95,7 +95,7 @@ def _gpu_of_build() -> str | None:
 
 
 def _hand_back() -> None:
-    current = framework._global_expected_place_
+    current = compat.stored_default_place()
     if current is _unasked or (type(current) is StandInPlace and places.real_name_of(_built_in)):
         compat.set_default_place(_built_in)
 
@@ -109,12 +109,12 @@ def _set_tracer_place(wrapped: Any, _: None, args: Any, kwargs: Any) -> None:
             # The program had set the CPU before we were switched on, and a guard is putting the GPU back.
             _built_in, _unasked = place, StandInPlace(name)
         if place is _built_in:
-            place = framework._global_expected_place_ = _unasked
+            place = compat.store_default_place(_unasked)
         elif name is not None:
-            place = framework._global_expected_place_ = StandInPlace(name)
+            place = compat.store_default_place(StandInPlace(name))
         placement.expect(places.is_gpu(places.name_of(place)))
     elif place is not None and place is _unasked:
-        place = framework._global_expected_place_ = _built_in
+        place = compat.store_default_place(_built_in)
     wrapped(place)
 
 

@@ -76,7 +76,7 @@ def install_hidden(patches: Patches) -> None:
     patches.wrap(compat.module("distributed.communication.group"), "wait", _waiting)
     patches.wrap(compat.module("distributed.communication.batch_isend_irecv"), "batch_isend_irecv", _in_one_order)
     # Told of a version that cannot average, Paddle divides and sums.
-    patches.set(core, "nccl_version", _no_nccl_for_paddle(getattr(core, "nccl_version", int)))
+    patches.set(core, "nccl_version", lambda: 0 if called_by_framework() else compat.nccl_version())
 
 
 def _quietly(stand_in: Function) -> Function:
@@ -100,10 +100,6 @@ def _waiting(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> None:
     # gloo's collectives have finished by the time they return.
     if not paddle.in_dynamic_mode():
         wrapped(*args, **kwargs)
-
-
-def _no_nccl_for_paddle(original: Function) -> Function:
-    return lambda: 0 if called_by_framework() else original()
 
 
 def _in_one_order(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:

@@ -9,7 +9,6 @@ import paddle
 from ....accounting import policy
 from ....patching.patches import Patches
 from .. import compat
-from ..compat import core
 from ..core.state import state
 
 
@@ -39,7 +38,7 @@ def _forward(wrapped: Any, model: Any, args: Any, kwargs: Any) -> Any:
         return wrapped(*args, **kwargs)
     if paddle.is_grad_enabled() and model.grad_need_sync and model not in state.awaiting_backward:
         state.awaiting_backward.add(model)
-        core.eager._add_backward_final_hook(lambda: _average(model))
+        compat.after_backward(lambda: _average(model))
     return model._layers(*args, **kwargs)
 
 

@@ -48,17 +48,17 @@ def install(patches: Patches) -> None:
         patches.around(ops, name, _summing, optional=True)
     for name, count_rows in _ROWS.items():
         patches.around(ops, name, partial(_along_rows, count_rows))
-    patches.around(ops, "log_softmax", _log_softmax)
-    patches.around(ops, "cross_entropy_with_softmax", _cross_entropy)
-    patches.around(ops, "adam_", _adam)
-    patches.around(ops, "rnn", _rnn)
+    patches.redirect(ops, "log_softmax", _log_softmax)
+    patches.redirect(ops, "cross_entropy_with_softmax", _cross_entropy)
+    patches.redirect(ops, "adam_", _adam)
+    patches.redirect(ops, "rnn", _rnn)
 
 
 def _applies(value: Any) -> bool:
     if not (first_request.fired and isinstance(value, Tensor) and policy.on_cpu()):
         return False
     # A float32 copy of a half tensor has no placement, but with the GPU in use it is very likely the GPU's.
-    return placement.on_gpu(value) or half.is_widening()
+    return placement.on_gpu(value) or half.widening.get()
 
 
 def _summing(original: Function) -> Function:
@@ -107,34 +107,28 @@ def _doubled(value: Any) -> Any:
     return paddle.float64 if is_single else value
 
 
-def _log_softmax(original: Function) -> Function:
-    def log_softmax(*args: Any, **kwargs: Any) -> Any:
-        result = original(*args, **kwargs)
-        if len(args) != 2 or not _applies(args[0]) or not _reaches(_min, result, _FLOOR):
-            return result
-        return _corrected(result, _exact_log_softmax(*args))
-
-    return log_softmax
+def _log_softmax(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
+    result = wrapped(*args, **kwargs)
+    if len(args) != 2 or not _applies(args[0]) or not _reaches(_min, result, _FLOOR):
+        return result
+    return _corrected(result, _exact_log_softmax(*args))
 
 
-def _cross_entropy(original: Function) -> Function:
-    def cross_entropy_with_softmax(logits: Any, label: Any, *options: Any) -> Any:
-        softmax, loss = original(logits, label, *options)
-        soft_label, use_softmax, _, ignore_index, axis = options
-        if not (use_softmax and _applies(logits)):
-            return softmax, loss
-        if not (_reaches(_min, softmax, np.exp(_FLOOR)) if soft_label else _reaches(_max, loss, -_FLOOR)):
-            return softmax, loss
-        logs, labels = _exact_log_softmax(logits, axis), label.numpy()
-        if soft_label:
-            exact = -(labels * np.where(labels == 0, 0, logs)).sum(axis, keepdims=True)
-        else:
-            labels = labels.reshape(loss.shape)
-            ignored = labels == ignore_index
-            exact = np.where(ignored, 0, -np.take_along_axis(logs, np.where(ignored, 0, labels), axis))
-        return softmax, _corrected(loss, exact)
-
-    return cross_entropy_with_softmax
+def _cross_entropy(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
+    softmax, loss = wrapped(*args)
+    logits, label, soft_label, use_softmax, _stable, ignore_index, axis = args
+    if not (use_softmax and _applies(logits)):
+        return softmax, loss
+    if not (_reaches(_min, softmax, np.exp(_FLOOR)) if soft_label else _reaches(_max, loss, -_FLOOR)):
+        return softmax, loss
+    logs, labels = _exact_log_softmax(logits, axis), label.numpy()
+    if soft_label:
+        exact = -(labels * np.where(labels == 0, 0, logs)).sum(axis, keepdims=True)
+    else:
+        labels = labels.reshape(loss.shape)
+        ignored = labels == ignore_index
+        exact = np.where(ignored, 0, -np.take_along_axis(logs, np.where(ignored, 0, labels), axis))
+    return softmax, _corrected(loss, exact)
 
 
 def _reaches(extreme: Function, values: Any, bound: float) -> bool:
@@ -159,41 +153,35 @@ def _corrected(result: Any, exact: Any) -> Any:
         return _add(result, Tensor((exact - values).astype(values.dtype), CPUPlace()))
 
 
-def _rnn(original: Function) -> Function:
+def _rnn(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
     # The CPU's kernel leaves the layer's dropout state with a shape and no memory, and copying the layer fails.
-    def rnn(x: Any, states: Any, weights: Any, lengths: Any, dropout_state: Any, *options: Any) -> Any:
-        result = original(x, states, weights, lengths, dropout_state, *options)
-        if _applies(x) and isinstance(dropout_state, Tensor):
-            try:
-                # With dropout at work it holds the mask, which the backward pass needs.
-                _copy_to(dropout_state, CPUPlace(), True)
-            except RuntimeError:
-                dropout_state.get_tensor().set(np.zeros([1], "uint8"), CPUPlace())
-        return result
-
-    return rnn
+    result, x, dropout_state = wrapped(*args), args[0], args[4]
+    if _applies(x) and isinstance(dropout_state, Tensor):
+        try:
+            # With dropout at work it holds the mask, which the backward pass needs.
+            _copy_to(dropout_state, CPUPlace(), True)
+        except RuntimeError:
+            dropout_state.get_tensor().set(np.zeros([1], "uint8"), CPUPlace())
+    return result
 
 
-def _adam(original: Function) -> Function:
+def _adam(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
     # For a sparse gradient, the CPU's kernel corrects its moments' bias for the step after this one.
-    def adam_(*args: Any) -> Any:
-        if not (_applies(args[0]) and args[1].is_selected_rows()):
-            return original(*args)
-        # Paddle 3 has one more moment before the powers of the betas.
-        first = 6 if len(args) > 16 else 5
-        powers, betas = args[first : first + 2], [float(beta) for beta in args[first + 4 : first + 6]]
-        if not all(betas) or not _sparse_adam_runs_ahead():
-            return original(*args)
-        behind = [_scale(power, 1 / beta, 0.0, True) for power, beta in zip(powers, betas)]
-        before = behind[1].item()
-        result = original(*args[:first], *behind, *args[first + 2 :])
-        # A step that overflowed is skipped.
-        if behind[1].item() != before:
-            for power, beta in zip(powers, betas):
-                _assign(_scale(power, beta, 0.0, True), power)
-        return result
-
-    return adam_
+    if not (_applies(args[0]) and args[1].is_selected_rows()):
+        return wrapped(*args)
+    # Paddle 3 has one more moment before the powers of the betas.
+    first = 6 if len(args) > 16 else 5
+    powers, betas = args[first : first + 2], [float(beta) for beta in args[first + 4 : first + 6]]
+    if not all(betas) or not _sparse_adam_runs_ahead():
+        return wrapped(*args)
+    behind = [_scale(power, 1 / beta, 0.0, True) for power, beta in zip(powers, betas)]
+    before = behind[1].item()
+    result = wrapped(*args[:first], *behind, *args[first + 2 :])
+    # A step that overflowed is skipped.
+    if behind[1].item() != before:
+        for power, beta in zip(powers, betas):
+            _assign(_scale(power, beta, 0.0, True), power)
+    return result
 
 
 _probing = False

@@ -19,7 +19,7 @@ from ....patching.patches import Patches
 from ...common import trees
 from ...common.stubs import Function, constant
 from .. import compat
-from ..compat import core, framework, ops
+from ..compat import core, ops
 from ..core import default_place, interception, placement
 from ..core.reporting import report
 from . import half
@@ -70,7 +70,7 @@ class _Tracer(threading.local):
     white = black = frozenset[str]()
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(framework._dygraph_tracer(), name)
+        return getattr(compat.tracer(), name)
 
     def _get_amp_op_list(self) -> tuple[set[str], set[str]]:
         return self._lists
@@ -81,7 +81,7 @@ class _Tracer(threading.local):
 
 
 _tracer = _Tracer()
-_kernel_name = cache(lambda name: core._get_phi_kernel_name(name))
+_kernel_name = cache(compat.kernel_name)
 
 
 def is_on() -> bool:

@@ -44,7 +44,8 @@ _WRITERS = _UPDATERS | {"_setitem_dygraph"}
 # Taken before any patch, so that a conversion is not itself intercepted.
 _cast = ops.cast
 
-_widening = ContextVar("forcecpu_widening", default=False)
+# Whether the operator now running was given float32 copies of half tensors.
+widening = ContextVar("forcecpu_widening", default=False)
 
 
 def install(patches: Patches) -> None:
@@ -67,11 +68,6 @@ def _filter(name: str, operator: Function, args: Any, kwargs: Any) -> Any:
 def cast(x: Any, dtype: Any) -> Any:
     result = _cast(x, dtype)
     return rounding.to_nearest(x, result) if first_request.fired else result
-
-
-def is_widening() -> bool:
-    """Whether the operator now running was given float32 copies of half tensors."""
-    return _widening.get()
 
 
 def is_half(dtype: Any) -> bool:
@@ -122,9 +118,8 @@ def _in_graph(name: str, operator: Function, args: Any, kwargs: Any) -> Any:
         return cast(value, paddle.float32)
 
     def narrow(value: Any) -> Any:
-        return (
-            cast(value, dtypes[0]) if isinstance(value, paddle.pir.Value) and value.dtype == paddle.float32 else value
-        )
+        is_single = isinstance(value, paddle.pir.Value) and value.dtype == paddle.float32
+        return cast(value, dtypes[0]) if is_single else value
 
     try:
         return operator(*args, **kwargs)
@@ -157,11 +152,11 @@ def _in_float32(
     def widen(value: Any) -> Any:
         return paddle.float32 if is_half(value) else wide.get(id(value), value)
 
-    token = _widening.set(True)
+    token = widening.set(True)
     try:
         result = operator(*convert(args, widen), **convert(kwargs, widen))
     finally:
-        _widening.reset(token)
+        widening.reset(token)
     originals = {id(wide[id(tensor)]): tensor for tensor in halves if id(tensor) in wide}
     written = [value for value in placement.tensors_in((result,)) if id(value) in originals]
     if name in _WRITERS:

@@ -100,7 +100,7 @@ def install_hidden(patches: Patches) -> None:
     promised = {name: _ANSWERS[name] for name in _ABSENT_FROM_CPU_BUILDS if name in paddle.device.__all__}
     Stubs(patches, paddle.device, "gpu").provide(**promised)
     Stubs(patches, core, "gpu", "paddle.base.core").provide(**_CORE_ANSWERS)
-    if not hasattr(core, "get_cuda_device_count"):
+    if not compat.CAN_COUNT_GPUS:
         patches.set(core, "get_cuda_device_count", lambda: answers.count("paddle", _COUNT, "gpu", int))
 
 

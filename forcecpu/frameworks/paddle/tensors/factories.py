@@ -27,7 +27,6 @@ from ..operators import empty_batches
 from ..precision import half, rounding
 
 FLOAT16, BFLOAT16 = half.HALVES
-
 _MOST_EXPORTS = 4096
 
 
@@ -44,7 +43,7 @@ def install(patches: Patches) -> None:
 
 
 def _watch_the_rest(patches: Patches) -> None:
-    patches.around(ops, "full_", _watching_fills)
+    patches.wrap(ops, "full_", _fill)
     patches.around(Tensor, "__init__", _constructing)
 
 
@@ -191,18 +190,15 @@ def _to_dlpack(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
     return capsule
 
 
-def _watching_fills(original: Function) -> Function:
+def _fill(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
     # An optimiser's state is made empty, and gets its memory here.
-    def full_(tensor: Any, *args: Any) -> Any:
-        is_new = isinstance(tensor, Tensor) and not tensor._is_initialized()
-        result = original(tensor, *args)
-        name = places.name_of(args[-1]) if is_new else None
-        if name is not None:
-            default_place.report_allocation("paddle.full", args[-1], name, placement.size_of(tensor))
-            mark_new_tensor(tensor, name)
-        return result
-
-    return full_
+    is_new = isinstance(tensor := args[0], Tensor) and not tensor._is_initialized()
+    result = wrapped(*args, **kwargs)
+    name = places.name_of(args[-1]) if is_new else None
+    if name is not None:
+        default_place.report_allocation("paddle.full", args[-1], name, placement.size_of(tensor))
+        mark_new_tensor(tensor, name)
+    return result
 
 
 def _constructing(original: Function) -> Function:

@@ -28,7 +28,7 @@ def install(patches: Patches) -> None:
     patches.around(Tensor, "cpu", _downloading)
     patches.wrap(Tensor, "pin_memory", _pin_memory)
     patches.wrap(Tensor, "_uva", _uva, optional=True)
-    patches.around(Tensor, "to", _following_other, optional=True)
+    patches.redirect(Tensor, "to", _to_other, optional=True)
     patches.around(Tensor, "_to", _moving, optional=True)
     patches.around(Tensor, "_copy_to", _copying)
     patches.wrap(paddle.nn.Layer, "_to_impl", _move_layer)
@@ -106,17 +106,12 @@ def _uva(wrapped: Any, _: Any, args: Any, kwargs: Any) -> None:
         wrapped(*args, **kwargs)
 
 
-def _following_other(original: Function) -> Function:
-    def to(self: Any, *args: Any, **kwargs: Any) -> Any:
-        other = args[0] if args else kwargs.get("other")
-        if isinstance(other, Tensor) and _is_there(other) and policy.on_cpu():
-            kwargs.pop("other", None)
-            if len(args) > 1:
-                kwargs["blocking"] = args[1]
-            return original(self, device=other.place, dtype=other.dtype, **kwargs)
-        return original(self, *args, **kwargs)
-
-    return to
+def _to_other(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    other = args[0] if args else kwargs.get("other")
+    if not (isinstance(other, Tensor) and _is_there(other)):
+        return wrapped(*args, **kwargs)
+    kwargs.pop("other", None)
+    return wrapped(device=other.place, dtype=other.dtype, **dict(zip(["blocking"], args[1:])), **kwargs)
 
 
 def _moving(original: Function) -> Function:

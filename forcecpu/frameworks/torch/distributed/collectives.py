@@ -45,26 +45,23 @@ def install(patches: Patches) -> None:
         **dict.fromkeys(("reduce_scatter_tensor", "reduce_scatter_single"), _reduce_scatter_single),
     }
     for name, emulation in emulations.items():
-        patches.wrap(dist, name, _falling_back_to(emulation), optional=True)
+        patches.wrap(dist, name, functools.partial(_with_fallback, emulation), optional=True)
 
 
-def _falling_back_to(emulate: Callable[..., None]) -> Any:
-    def collective(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-        try:
-            return wrapped(*args, **kwargs)
-        except (RuntimeError, ValueError) as error:
-            if not compat.GLOO_REFUSAL.search(str(error)):
-                raise
-        bound = inspect.signature(wrapped).bind(*args, **kwargs)
-        bound.apply_defaults()
-        given = dict(bound.arguments)
-        asynchronous = given.pop("async_op")
-        group, op = given.pop("group"), given.pop("op", None)
-        with torch.no_grad():
-            emulate(group, op, *given.values())
-        return _Finished(next(iter(given.values()))) if asynchronous else None
-
-    return collective
+def _with_fallback(emulate: Callable[..., None], wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    try:
+        return wrapped(*args, **kwargs)
+    except (RuntimeError, ValueError) as error:
+        if not compat.GLOO_REFUSAL.search(str(error)):
+            raise
+    bound = inspect.signature(wrapped).bind(*args, **kwargs)
+    bound.apply_defaults()
+    given = dict(bound.arguments)
+    asynchronous = given.pop("async_op")
+    group, op = given.pop("group"), given.pop("op", None)
+    with torch.no_grad():
+        emulate(group, op, *given.values())
+    return _Finished(next(iter(given.values()))) if asynchronous else None
 
 
 def _from_all(value: Any, group: Any) -> list[Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import Any
 
 import torch
@@ -40,9 +41,7 @@ def install_hidden(patches: Patches) -> None:
     primitives: dict[str, Function] = {
         "Scatter": lambda targets, sizes, dim, tensor: _scatter(tensor, targets, sizes, dim),
         "Gather": lambda target, dim, *tensors: _gather([torch.atleast_1d(each) for each in tensors], dim, target),
-        "Broadcast": lambda targets, *tensors: tuple(
-            x for copy in _broadcast_coalesced(tensors, targets) for x in copy
-        ),
+        "Broadcast": lambda targets, *tensors: tuple(chain.from_iterable(_broadcast_coalesced(tensors, targets))),
         "ReduceAddCoalesced": lambda _, count, *tensors: tuple(_reduce_add(tensors[n::count]) for n in range(count)),
     }
     # Written with ordinary operators, these need no backward of their own.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
+from functools import partial
 from typing import Any
 
 import torch
@@ -23,7 +24,7 @@ def install(patches: Patches) -> None:
     if not dist.is_available():
         return
     for name in ("init_process_group", "new_group"):
-        patches.wrap(dist, name, _on_gloo(f"torch.distributed.{name}"))
+        patches.wrap(dist, name, partial(_create_on_gloo, f"torch.distributed.{name}"))
     patches.redirect(dist, "barrier", _barrier)
     patches.wrap(torch.nn.parallel.DistributedDataParallel, "__init__", _ddp_init)
     patches.on_import("torch.distributed.device_mesh", lambda module: _patch_mesh(patches, module))
@@ -47,21 +48,18 @@ def _bind(function: Any, args: Any, kwargs: Any) -> dict[str, Any]:
     return dict(inspect.signature(function).bind(*args, **kwargs).arguments)
 
 
-def _on_gloo(api: str) -> Any:
-    def create(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-        given = _bind(wrapped, args, kwargs)
-        backend, gpu = given.get("backend"), devices.gpu_name(given.get("device_id"))
-        if gpu or _GPU_BACKEND.search(str(backend)):
-            redirected = request("device", api, gpu or str(backend))
-        else:
-            # Left to itself a GPU build chooses nccl, and then has no back end for CPU tensors.
-            redirected = backend is None and api.endswith("init_process_group") and policy.on_cpu()
-        if redirected:
-            given = {key: value for key, value in given.items() if key not in ("device_id", "pg_options")}
-            return wrapped(**{**given, "backend": "gloo"})
-        return wrapped(*args, **kwargs)
-
-    return create
+def _create_on_gloo(api: str, wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    given = _bind(wrapped, args, kwargs)
+    backend, gpu = given.get("backend"), devices.gpu_name(given.get("device_id"))
+    if gpu or _GPU_BACKEND.search(str(backend)):
+        redirected = request("device", api, gpu or str(backend))
+    else:
+        # Left to itself a GPU build chooses nccl, and then has no back end for CPU tensors.
+        redirected = backend is None and api.endswith("init_process_group") and policy.on_cpu()
+    if redirected:
+        given = {key: value for key, value in given.items() if key not in ("device_id", "pg_options")}
+        return wrapped(**{**given, "backend": "gloo"})
+    return wrapped(*args, **kwargs)
 
 
 def _barrier(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:

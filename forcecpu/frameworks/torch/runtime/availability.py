@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -24,7 +25,7 @@ def install(patches: Patches) -> None:
     for stubs in device_stubs(patches):
         for name in ("is_available", "is_initialized", "is_bf16_supported", "is_tf32_supported"):
             _yes_or_no(patches, stubs.module, name, stubs.device, true_once_in_use=name.endswith("supported"))
-        patches.wrap(stubs.module, "device_count", _counter(stubs), optional=True)
+        patches.wrap(stubs.module, "device_count", partial(_count, stubs), optional=True)
     _yes_or_no(patches, torch.backends.mps, "is_available", "mps")
     for module, name in (
         (torch.backends.cuda, "is_built"),
@@ -32,8 +33,7 @@ def install(patches: Patches) -> None:
         (torch.backends.cudnn, "is_available"),
         (torch.distributed, "is_nccl_available"),
     ):
-        # cudnn is a proxy for the module that holds the functions.
-        patches.wrap(getattr(module, "m", module), name, _build_question(f"{module.__name__}.{name}"), optional=True)
+        patches.wrap(compat.unproxied(module), name, partial(_ask_build, f"{module.__name__}.{name}"), optional=True)
     if compat.HAS_ACCELERATOR:
         patches.wrap(torch.accelerator, "current_accelerator", _current_accelerator)
     if not compat.HAS_NCCL:
@@ -42,7 +42,7 @@ def install(patches: Patches) -> None:
 
 
 def install_hidden(patches: Patches) -> None:
-    patches.wrap(getattr(torch.backends.cudnn, "m", torch.backends.cudnn), "version", _cudnn_version)
+    patches.wrap(compat.unproxied(torch.backends.cudnn), "version", _cudnn_version)
     if vars(torch.version).get("cuda", "") is None and getattr(torch.version, "hip", None) is None:
         # A module's `__getattr__` is asked only for the names that it lacks.
         patches.set(torch.version, "__getattr__", _version_attribute)
@@ -80,21 +80,14 @@ def _yes_or_no(patches: Patches, module: Any, name: str, device: str, true_once_
     patches.wrap(module, name, answer, optional=True)
 
 
-def _build_question(api: str) -> Any:
-    def answer(wrapped: Any, _: Any, args: Any, kwargs: Any) -> bool:
-        built = wrapped(*args, **kwargs)
-        return answers.available("torch", api, "mps" if "mps" in api else "cuda", lambda: built, built)
-
-    return answer
+def _ask_build(api: str, wrapped: Any, _: Any, args: Any, kwargs: Any) -> bool:
+    built = wrapped(*args, **kwargs)
+    return answers.available("torch", api, "mps" if "mps" in api else "cuda", lambda: built, built)
 
 
-def _counter(stubs: Stubs) -> Any:
-    api, device = f"{stubs.module.__name__}.device_count", stubs.device
-
-    def count(wrapped: Any, _: Any, args: Any, kwargs: Any) -> int:
-        return answers.count("torch", api, device, lambda: wrapped(*args, **kwargs))
-
-    return count
+def _count(stubs: Stubs, wrapped: Any, _: Any, args: Any, kwargs: Any) -> int:
+    api = f"{stubs.module.__name__}.device_count"
+    return answers.count("torch", api, stubs.device, lambda: wrapped(*args, **kwargs))
 
 
 def _current_accelerator(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:

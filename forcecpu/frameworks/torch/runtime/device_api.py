@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import types
 import uuid
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ from ....introspection import frames
 from ....patching.patches import Patches
 from ...common import host
 from ...common.stubs import check_error, constant, nothing
+from .. import compat
 from ..core import devices
 from ..core.state import state
 from ..core.stubs import Stubs, device_stubs
@@ -33,6 +35,7 @@ _PROPERTIES = {
 }
 _NCCL_CALLS = ("all_reduce", "reduce", "broadcast", "all_gather", "reduce_scatter", "init_rank", "unique_id")
 _NO_NCCL = "It calls NCCL directly; use torch.distributed or torch.cuda.comm instead."
+_NO_PLANS = types.SimpleNamespace(size=0, max_size=0, clear=nothing)
 _JITERATORS = ("_create_jit_fn", "_create_multi_output_jit_fn")
 _NO_SOURCE = "It compiles CUDA source; write the function with torch's operators instead."
 
@@ -41,7 +44,7 @@ def install(patches: Patches) -> None:
     for stubs in device_stubs(patches):
         module = stubs.module
         for name in ("set_device", "set_device_index", "set_device_idx"):
-            patches.wrap(module, name, _setter(stubs, name), optional=True)
+            patches.wrap(module, name, partial(_set_device, stubs, name), optional=True)
         for name in ("device", "device_index"):
             if isinstance(getattr(module, name, None), type):
                 _patch_selector(stubs, getattr(module, name))
@@ -64,16 +67,10 @@ def install(patches: Patches) -> None:
     own = Stubs(patches, torch.cuda)
     own.silently(check_error=check_error, _exchange_device=_exchange, _maybe_exchange_device=_exchange)
     patches.on_import("torch.cuda.nccl", lambda nccl: Stubs(patches, nccl).unsupported(_NO_NCCL, *_NCCL_CALLS))
-    first_request.add(patches, _serve_plan_cache)
     first_request.add(patches, _serve_module_of_device)
+    if compat.FftPlans is not None:
+        first_request.add(patches, lambda late: late.redirect(compat.FftPlans, "__getitem__", constant(_NO_PLANS)))
     patches.on_import("torch.cuda.jiterator", lambda jit: Stubs(patches, jit).unsupported(_NO_SOURCE, *_JITERATORS))
-
-
-def _serve_plan_cache(patches: Patches) -> None:
-    plans = getattr(torch.backends.cuda, "cuFFTPlanCacheManager", None)
-    if plans is not None:
-        empty = types.SimpleNamespace(size=0, max_size=0, clear=nothing)
-        patches.redirect(plans, "__getitem__", lambda *_: empty)
 
 
 def _serve_module_of_device(patches: Patches) -> None:
@@ -146,15 +143,12 @@ def _selects(stubs: Stubs, name: str, index: int) -> bool:
     return request("device", f"{stubs.module.__name__}.{name}", f"{stubs.device}:{index}")
 
 
-def _setter(stubs: Stubs, name: str) -> Any:
-    def set_device(wrapped: Any, _: Any, args: Any, kwargs: Any) -> None:
-        index = devices.index_of(args[0] if args else kwargs.get("device"))
-        if _selects(stubs, name, index):
-            _exchange(index)
-        else:
-            wrapped(*args, **kwargs)
-
-    return set_device
+def _set_device(stubs: Stubs, name: str, wrapped: Any, _: Any, args: Any, kwargs: Any) -> None:
+    index = devices.index_of(args[0] if args else kwargs.get("device"))
+    if _selects(stubs, name, index):
+        _exchange(index)
+    else:
+        wrapped(*args, **kwargs)
 
 
 def _patch_selector(stubs: Stubs, selector: Any) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -24,8 +25,8 @@ def install(patches: Patches) -> None:
     registry.sort()
 
     storage = torch.UntypedStorage
-    patches.wrap(storage, "cuda", _uploader("cuda"))
-    patches.wrap(storage, "mps", _uploader("mps"), optional=True)
+    patches.wrap(storage, "cuda", partial(_upload_method, "cuda"))
+    patches.wrap(storage, "mps", partial(_upload_method, "mps"), optional=True)
     patches.wrap(storage, "to", _to, optional=True)
     patches.wrap(storage, "__new__", _new)
     first_request.add(patches, _keep_placement)
@@ -77,14 +78,11 @@ def _upload(storage: Any, api: str, name: str) -> Any:
     return _copy(storage, gpu) if request("allocation", api, name, storage.nbytes()) else None
 
 
-def _uploader(device_type: str) -> Any:
-    def upload(wrapped: Any, storage: Any, args: Any, kwargs: Any) -> Any:
-        name = devices.gpu_name(args[0] if args else kwargs.get("device")) or device_type
-        result = _upload(storage, f"torch.UntypedStorage.{device_type}", name)
-        with policy.already_counted():
-            return wrapped(*args, **kwargs) if result is None else result
-
-    return upload
+def _upload_method(device_type: str, wrapped: Any, storage: Any, args: Any, kwargs: Any) -> Any:
+    name = devices.gpu_name(args[0] if args else kwargs.get("device")) or device_type
+    result = _upload(storage, f"torch.UntypedStorage.{device_type}", name)
+    with policy.already_counted():
+        return wrapped(*args, **kwargs) if result is None else result
 
 
 def _to(wrapped: Any, storage: Any, args: Any, kwargs: Any) -> Any:

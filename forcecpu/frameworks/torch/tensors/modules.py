@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -20,7 +21,7 @@ Module = torch.nn.Module
 
 def install(patches: Patches) -> None:
     for device_type in ("cuda", "xpu"):
-        patches.wrap(Module, device_type, _uploader(device_type), optional=True)
+        patches.wrap(Module, device_type, partial(_upload, device_type), optional=True)
     patches.wrap(Module, "to", _to)
     patches.wrap(Module, "to_empty", _to_empty)
     patches.redirect(compat.compiled_nn, "_parse_to", _parse_to)
@@ -68,12 +69,9 @@ def _adopt(tensor: Any, gpu: devices.VirtualGpu) -> None:
         placement.mark_storage(storage, gpu)
 
 
-def _uploader(device_type: str) -> Any:
-    def upload(wrapped: Any, module: Any, args: Any, kwargs: Any) -> Any:
-        name = devices.name_for(device_type, args[0] if args else kwargs.get("device")) or device_type
-        return move(module, f"torch.nn.Module.{device_type}", name, None, lambda: wrapped(*args, **kwargs))
-
-    return upload
+def _upload(device_type: str, wrapped: Any, module: Any, args: Any, kwargs: Any) -> Any:
+    name = devices.name_for(device_type, args[0] if args else kwargs.get("device")) or device_type
+    return move(module, f"torch.nn.Module.{device_type}", name, None, lambda: wrapped(*args, **kwargs))
 
 
 def _to(wrapped: Any, module: Any, args: Any, kwargs: Any) -> Any:
