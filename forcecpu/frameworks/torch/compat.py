@@ -24,7 +24,7 @@ class _Missing:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         raise AttributeError(f"torch {torch.__version__} has no {self._path}")
 
-    __getattr__ = __call__
+    __getattr__ = __iter__ = __call__
 
 
 def _find(path: str, default: Any = None) -> Any:

@@ -119,16 +119,15 @@ def test_a_program_that_names_no_gpu_has_unwrapped_factories_until_a_library_doe
 
 def test_a_patch_that_cannot_be_applied_is_reported_and_the_gpu_stays_hidden(run):
     program = """
-    import sys, torch, forcecpu
-    forcecpu.disable()
+    import sys, torch
     del torch.serialization._package_registry
     if "late" in sys.argv:
         torch.cuda.is_available()
-    forcecpu.enable()
+    import forcecpu
     print(torch.ones(1, requires_grad=True).cuda().sum().backward())
     """
     outcome = run.bare(program, **ON_THE_GPU).ok()
-    assert "could not patch checkpoints" in outcome.stderr and outcome.gpu_contacts == []
+    assert "could not patch tensors.checkpoints" in outcome.stderr and outcome.gpu_contacts == []
     too_late = run.bare(program, "late", **ON_THE_GPU)
     assert too_late.status == 1 and "cannot protect this program" in too_late.stderr and too_late.stdout == ""
 

@@ -113,9 +113,8 @@ def test_what_a_signal_raises_in_a_step_reaches_the_program(patches, module, han
 def test_a_reload_patches_what_is_new_and_leaves_what_is_still_patched(patches, module, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "reloaded.py").write_text("import patched\nh = lambda: 'h'")
-    patches.on_import(
-        "reloaded", lambda m: (patches.wrap(m, "h", adding("1")), patches.wrap(m.patched, "g", adding("1")))
-    )
+    patches.on_import("reloaded", lambda loaded: patches.wrap(loaded, "h", adding("1")))
+    patches.on_import("reloaded", lambda loaded: patches.wrap(loaded.patched, "g", adding("1")))
     reloaded = importlib.reload(importlib.import_module("reloaded"))
     del sys.modules["reloaded"]
     assert (reloaded.h(), module.g(), patches.problems) == ("h1", "g1", [])

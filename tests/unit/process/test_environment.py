@@ -35,7 +35,8 @@ IN_A_CHILD = [
     "from asyncio import *\nasync def f(): await (await create_subprocess_exec(*CHILD, env=FRESH)).wait()\n"
     "import uvloop; uvloop.run(f())",
     "from asyncio import *\nimport shlex, uvloop\n"
-    "async def f(): await (await create_subprocess_shell(shlex.join(CHILD), env=os.environ)).wait()\nuvloop.run(f())",
+    "async def f(): await (await create_subprocess_shell(shlex.join(CHILD), env=dict(os.environ))).wait()\n"
+    "uvloop.run(f())",
     "from asyncio import *\nasync def f(): await (await create_subprocess_exec(*CHILD)).wait()\n"
     "import uvloop; uvloop.run(f())",
     "import shlex; os.system(shlex.join(CHILD))",

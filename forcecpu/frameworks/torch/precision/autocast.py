@@ -124,7 +124,9 @@ def _patch_custom_fwd(patches: Patches) -> None:
 
     def let_dynamo_in(dynamo: Any) -> None:
         if hasattr(dynamo, "dont_skip_tracing"):
-            patches.set(compat.autocast_mode, "_cast", dynamo.dont_skip_tracing(_cast_inputs), stacks=True)
+            traced = dynamo.dont_skip_tracing(_cast_inputs)
+            traced.__module__, traced.__qualname__ = _cast_inputs.__module__, _cast_inputs.__qualname__
+            patches.set(compat.autocast_mode, "_cast", traced, stacks=True)
 
     patches.set(compat.autocast_mode, "_cast", _cast_inputs)
     patches.on_import("torch._dynamo", let_dynamo_in)
