@@ -8,44 +8,41 @@ from __future__ import annotations
 import sys
 
 from . import activation, isolation
-from .accounting.errors import GpuAttemptError, UnsupportedOnCpuError
-from .accounting.policy import attempts
-from .accounting.record import Attempt
-from .accounting.sinks import add_sink, remove_sink
 from .activation import disable, enable, is_enabled
 from .kernels import register_kernel
 from .rules import add_rule
 from .settings import SettingsError
 
 __version__ = "0.1.0"
-__all__ = [
-    "Attempt",
-    "GpuAttemptError",
-    "Rule",
-    "SettingsError",
-    "UnsupportedOnCpuError",
-    "add_rule",
-    "add_sink",
-    "attempts",
-    "disable",
-    "enable",
-    "is_enabled",
-    "register_kernel",
-    "remove_sink",
-]
+__all__ = ["Attempt", "GpuAttemptError", "Rule", "SettingsError", "UnsupportedOnCpuError", "add_rule", "add_sink"]
+__all__ += ["attempts", "disable", "enable", "is_enabled", "register_kernel", "remove_sink"]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from .accounting.errors import GpuAttemptError, UnsupportedOnCpuError
+    from .accounting.policy import attempts
+    from .accounting.record import Attempt
+    from .accounting.sinks import add_sink, remove_sink
     from .rules.rule import Rule
+
+_LOADED_ON_USE = {
+    **dict.fromkeys(("GpuAttemptError", "UnsupportedOnCpuError"), "accounting.errors"),
+    **dict.fromkeys(("add_sink", "remove_sink"), "accounting.sinks"),
+    **dict.fromkeys(("load_ipython_extension", "unload_ipython_extension"), "notebook"),
+    "Attempt": "accounting.record",
+    "attempts": "accounting.policy",
+    "Rule": "rules.rule",
+}
 
 
 def __getattr__(name: str) -> object:
-    if name not in ("Rule", "load_ipython_extension", "unload_ipython_extension"):
+    if name not in _LOADED_ON_USE:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    with isolation.View():
-        from . import notebook
-        from .rules.rule import Rule
-    return Rule if name == "Rule" else getattr(notebook, name)
+    return globals().setdefault(name, getattr(isolation.load(f"{__name__}.{_LOADED_ON_USE[name]}"), name))
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
 
 def _imported_on_the_way() -> bool:

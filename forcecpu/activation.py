@@ -7,7 +7,7 @@ import sys
 from _thread import RLock
 
 from . import frameworks, kernels, libraries, rules, state
-from .accounting import exit_status, policy
+from .accounting import exit_status, in_force
 from .patching.patches import Patches
 from .process import environment
 from .settings import OFF, VARIABLES, Settings, mode_in, resolve
@@ -39,7 +39,7 @@ class Activation:
 
     def install(self, log: LogFile | None) -> None:
         """The GPU is hidden first, since patching a framework may ask it questions."""
-        policy.start(self.settings, log)
+        in_force.change(self.settings, log)
         process = self.groups["process"]
         self._export = environment.install(process, self.settings)
         process.around(os, "_exit", _finishing_first)
@@ -56,7 +56,7 @@ class Activation:
         """Takes on such settings. No patch comes off, so other threads stay protected."""
         self.settings, self.mode_is_default = settings, False
         self._watch_status()
-        policy.start(settings, log)
+        in_force.change(settings, log)
         self._export(settings)
         self._rules.use(user_rules)
 
@@ -133,7 +133,7 @@ def disable() -> None:
     global current
     with _lock:
         activation, current = current, None
-        policy.stop()
+        in_force.change(None)
         for group in reversed(activation.groups.values()) if activation else ():
             group.undo()
         state.reset()
@@ -158,7 +158,7 @@ def _follow_constructor() -> None:
         if current is not None and current.settings.mode == "follow":
             current.groups["process"].undo()
             current.settings = current.settings.with_mode("redirect")
-            current.install(policy.in_force.log)
+            current.install(in_force.log)
 
 
 def _finishing_first(original: Callable[[int], None]) -> Callable[[int], None]:

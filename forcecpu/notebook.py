@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from . import activation
-from .accounting import policy, summary
+from .accounting import exit_status, policy, summary
 from .introspection import frames
 
 
@@ -32,4 +32,4 @@ def _end_cell(result: object = None) -> None:
     policy.show_summary()
     summary.reset()
     # The cell has shown the error, and a kernel's exit status tells nobody anything.
-    policy.take_blocked()
+    exit_status.take_blocked()

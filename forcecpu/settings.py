@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import os
 
-from . import pickling
-
 # `typing` costs more to import than the whole start-up budget allows.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,7 +21,11 @@ class SettingsError(ValueError):
     """A setting cannot be used. The message is one line and names the cause."""
 
     __module__ = "forcecpu"
-    __reduce__ = pickling.reduce_error
+
+    def __reduce__(self) -> tuple[object, ...]:
+        from .pickling import reduce_error
+
+        return reduce_error(self)
 
 
 class Settings:

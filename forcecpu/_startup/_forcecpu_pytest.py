@@ -69,9 +69,9 @@ class _Enforcement:
 
 
 def _fail_if_blocked(report: pytest.TestReport | pytest.CollectReport) -> None:
-    from forcecpu.accounting import policy
+    from forcecpu.accounting import exit_status
 
-    blocked = policy.take_blocked()
+    blocked = exit_status.take_blocked()
     if blocked is not None and not report.failed and not (report.skipped and hasattr(report, "wasxfail")):
         vars(report).pop("wasxfail", None)
         report.outcome = "failed"

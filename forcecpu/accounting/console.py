@@ -6,24 +6,15 @@ import os
 import sys
 
 from ..introspection import frames
-from . import sinks
+from . import in_force, sinks
 from .text import printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_LEVELS = {"INFO": 20, "WARNING": 30, "ERROR": 40}
-
-# Compared before loguru is loaded, so that a quiet run does not pay for it. It holds until the table at exit.
-_lowest_level = 0
 _logger: Any = None
 _load_started = False
-
-
-def set_quiet(quiet: bool) -> None:
-    global _lowest_level
-    _lowest_level = _LEVELS["ERROR"] if quiet else 0
 
 
 def info(*lines: str) -> None:
@@ -46,7 +37,8 @@ def fatal(line: str) -> None:
 
 def _emit(level: str, lines: tuple[str, ...]) -> None:
     global _load_started, _logger
-    if _LEVELS[level] < _lowest_level:
+    # Before loguru is loaded, so that a quiet run does not pay for it.
+    if in_force.quiet and level != "ERROR":
         return
     message = "\nforcecpu: ".join(map(printable, lines))
     try:

@@ -7,14 +7,14 @@ import os
 import sys
 
 from .. import isolation
-from . import console, policy, sinks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
 callbacks: list[Callable[[], None]] = []
-"""Run once at exit, after the summary."""
+"""Run once at exit. The first prints the summary."""
+blocked: list[str] = []
 
 _requested_status: object = None
 
@@ -25,17 +25,23 @@ def note_status(status: object) -> None:
     _requested_status = status
 
 
+def take_blocked() -> str | None:
+    """The first request blocked since the last call. Whoever takes it answers for the failure."""
+    first = blocked[0] if blocked else None
+    blocked.clear()
+    return first
+
+
 def finish() -> bool:
     """Says the last words of this process, and whether it has to fail."""
-    policy.show_summary()
     while callbacks:
         callbacks.pop(0)()
-    sinks.close()
-    blocked = policy.take_blocked()
-    if blocked is None:
+    if (first := take_blocked()) is None:
         return False
     if not hasattr(sys, "last_value") and not _program_failed():
-        console.error(f"failing although the program caught the error: {blocked}")
+        from . import console
+
+        console.error(f"failing although the program caught the error: {first}")
     return True
 
 

@@ -13,8 +13,7 @@ from time import time
 
 from ..introspection import frames
 from ..introspection.frames import LIBRARY, owners
-from ..state import State
-from . import console, sinks, summary
+from . import exit_status, in_force, sinks, summary
 from .errors import GpuAttemptError
 from .record import Attempt, Site
 
@@ -22,29 +21,14 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType
 
-    from ..settings import Settings
-    from .logfile import LogFile
-
 MOST_RECENT = 10_000
 MOST_SITES = 10_000
-_ACTIONS = {"redirect": "redirected", "strict": "blocked", "audit": "allowed"}
 
-
-class _InForce(State):
-    def __init__(self) -> None:
-        self.action: str | None = None
-        self.enforcing = False
-        self.pretend = "guards"
-        self.log: LogFile | None = None
-
-
-in_force = _InForce()
 
 # The tally is the process's: `attempts()` and the table at exit outlast an activation.
 _sites: dict[tuple[object, ...], Site] = {}
 _recent: deque[tuple[Site, float, int | None]] = deque(maxlen=MOST_RECENT)
 _unlisted = 0
-_blocked: list[str] = []
 # The enclosing constructors, or None while an attempt that is already counted is carried out.
 _scope: ContextVar[tuple[str, ...] | None] = ContextVar("forcecpu_scope", default=())
 _kept_on_cpu = ContextVar("forcecpu_kept_on_cpu", default=False)
@@ -95,7 +79,7 @@ def request(
         summary.announce(site, summary.describe(site, nbytes))
     if action == "blocked":
         message = f"{api} asked for {device or 'a GPU'} at {site.place}, which strict mode forbids"
-        _blocked[1:] = [message]
+        exit_status.blocked[1:] = [message]
         raise GpuAttemptError(message)
     return action == "redirected"
 
@@ -157,39 +141,14 @@ def attempts() -> list[Attempt]:
     return [site.attempt(when, pid, nbytes) for site, when, nbytes in _recent.copy()]
 
 
-def take_blocked() -> str | None:
-    """The first request blocked since the last call. Whoever takes it answers for the failure."""
-    first = _blocked[0] if _blocked else None
-    _blocked.clear()
-    return first
-
-
-def start(settings: Settings, log: LogFile | None) -> None:
-    """Puts settings into force. Each field goes straight from its old value to its new one."""
-    _check_log()
-    in_force.log = log
-    in_force.pretend, in_force.enforcing = settings.pretend, settings.enforcing
-    in_force.action = _ACTIONS.get(settings.mode)
-    console.set_quiet(settings.quiet)
-
-
-def stop() -> None:
-    in_force.action, in_force.enforcing = None, False
-    _check_log()
-
-
 def show_summary() -> None:
     """Prints the table of what has happened since it was last printed."""
     global _unlisted
-    _check_log()
+    if in_force.log is not None:
+        in_force.log.check()
     summary.show(list(_sites.values()), _unlisted)
     _sites.clear()
     _unlisted = 0
-
-
-def _check_log() -> None:
-    if in_force.log is not None:
-        in_force.log.check()
 
 
 def _record(site: Site, nbytes: int | None, frame: FrameType) -> None:
@@ -217,9 +176,10 @@ def _forget_parent() -> None:
     global _unlisted
     _sites.clear()
     _recent.clear()
-    _blocked.clear()
+    exit_status.blocked.clear()
     _unlisted = 0
 
 
+exit_status.callbacks.insert(0, show_summary)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_parent)

@@ -7,6 +7,7 @@ import os
 import sys
 
 from .. import isolation
+from . import exit_status
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ def add_sink(sink: Any, **options: Any) -> int:
     """
     if not _loggers:
         _loggers.append(private_logger("_forcecpu_loguru_sinks"))
+        exit_status.callbacks.append(_close)
     # LOGURU_LEVEL and LOGURU_FILTER are meant for the script's logger.
     sink_id: int = _loggers[0].add(sink, **{"level": 0, "filter": None, **options})
     ids[sink_id] = os.getpid()
@@ -58,7 +60,7 @@ def emit(attempt: Attempt, message: str, site: FrameType) -> None:
     _loggers[0].bind(**attempt).opt(depth=depth).log(level, message)
 
 
-def close() -> None:
+def _close() -> None:
     """Ends the sinks that this process added. A forked child leaves its parent's files to the parent."""
     for sink_id, pid in ids.copy().items():
         if pid == os.getpid():

@@ -5,12 +5,7 @@ from __future__ import annotations
 import os
 
 from . import console, text
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from .record import Site
+from .record import Site
 
 MOST_LINES = 20
 MOST_ROWS = 10
@@ -43,7 +38,7 @@ def describe(site: Site, nbytes: int | None) -> str:
     return f"{site.api} {verb} {amount}{site.device or 'a GPU'}, {outcome}"
 
 
-def show(sites: Iterable[Site], unlisted: int) -> None:
+def show(sites: list[Site], unlisted: int) -> None:
     """The table at exit. `unlisted` counts attempts whose sites were dropped to bound memory."""
     totals: dict[tuple[str, str], list[int]] = {}
     actions = set()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 
 from .. import __version__
-from ..accounting import console
 from ..settings import SettingsError
 from . import options, runner
 
@@ -26,6 +25,8 @@ def main() -> int:
             return execute.run([sys.executable, *command.operands], command.settings())
         start = runner.prepare(command.action, command.operands, command.settings())
     except SettingsError as error:
+        from ..accounting import console
+
         console.fatal(str(error))
         return BAD_INPUT
     runner.run(start)

@@ -6,8 +6,6 @@ import os
 from _thread import get_ident
 
 from .. import isolation
-from ..accounting import console
-from ..introspection import frames
 from . import imports, names
 from .names import ABSENT
 
@@ -148,6 +146,9 @@ class Patches:
                 self.rebind()
         except BaseException as error:
             transaction.roll_back(earlier)
+            with isolation.View():
+                from ..accounting import console
+                from ..introspection import frames
             if frames.is_interruption(error) or isinstance(error, (MemoryError, RecursionError)):
                 raise
             self.problems.append(problem := f"could not patch {subject} ({type(error).__name__}: {error})")
@@ -169,7 +170,10 @@ class Patches:
             self._undo.popitem()[1]()
 
     def _transaction(self) -> _Transaction:
-        return next((each for each in _open.get(get_ident(), ())[::-1] if each.patches is self), self._outside_steps)
+        for transaction in reversed(_open.get(get_ident(), ())):
+            if transaction.patches is self:
+                return transaction
+        return self._outside_steps
 
     def _original(self, owner: Any, name: str, optional: bool = False, stacks: bool = False, **_: bool) -> Any:
         """What there is to patch, or ABSENT."""

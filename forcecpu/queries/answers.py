@@ -6,8 +6,7 @@ from collections.abc import Callable
 from types import FrameType
 
 from .. import state
-from ..accounting import policy
-from ..accounting.policy import in_force
+from ..accounting import in_force, policy
 from ..introspection import frames
 from . import gpu_checks, gpu_only_variables, transfer_branches
 from .gpu_checks import Answer

@@ -23,9 +23,10 @@ def test_no_wrapper_reads_the_mode():
 
 
 def test_no_module_of_ours_is_reached_through_a_string():
-    """Three tables name modules beneath their own package: the frameworks' steps, the libraries and the kernels."""
+    """Four tables name modules beneath their own package: public names, steps, libraries and kernels."""
+    tables = ("", "frameworks/", "libraries/")
     assert lines_with(rf"[\"']forcecpu\.({FOLDERS})\b") == {"__init__.py", "kernels/kernel.py"}
-    assert lines_with(r"isolation\.load\(f") == {"frameworks/__init__.py", "libraries/__init__.py", "kernels/kernel.py"}
+    assert lines_with(r"isolation\.load\(f") == {"kernels/kernel.py", *(f"{folder}__init__.py" for folder in tables)}
 
 
 def test_versions_and_private_modules_are_known_only_to_compat():

@@ -31,7 +31,7 @@ def request(kind: str, api: str, device: str | None, nbytes: int | None = None) 
 
 def notice(dtype: torch.dtype) -> None:
     """The program has a tensor of `dtype` that would be on the GPU."""
-    if dtype in REDUCED:
+    if dtype in REDUCED and (not first_half.fired or dtype is torch.complex32):
         # The kernels of the first request come first, and another thread may be installing them.
         first_request.fire()
         first_half.fire()
