@@ -12,8 +12,9 @@ from ...common.streams import Selection
 first_request = Trigger()
 """The program has asked for the GPU. Until it has, it keeps the CPU's answers to the last bit."""
 before_operators = Trigger()
-"""Either of its neighbours is about to fire: its patches have to lie beneath the wrapper of all operators."""
+"""Fired by each of the other two, for late patches that have to lie beneath the wrapper of all operators."""
 wrap_all_operators = Trigger()
+"""A tensor is off the default device, or an operator needs a filter."""
 
 
 class _Paddle(State):

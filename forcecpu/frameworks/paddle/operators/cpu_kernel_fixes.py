@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import cache, partial
 from inspect import unwrap
 from typing import Any
@@ -184,18 +185,18 @@ def _adam(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
     return result
 
 
-_probing = False
+# The probe takes a step of Adam itself, which must not be corrected. Other threads' steps must be.
+_probing = ContextVar("forcecpu_probing", default=False)
 
 
 def _sparse_adam_runs_ahead() -> bool:
-    return not _probing and _probe()
+    return not _probing.get() and _probe()
 
 
 @cache
 def _probe() -> bool:
     """Adam's first step is as long as its learning rate."""
-    global _probing
-    _probing = True
+    token = _probing.set(True)
     try:
         with policy.already_counted(), paddle.enable_grad(), paddle.utils.unique_name.guard("forcecpu"):
             table = paddle.nn.Embedding(1, 1, sparse=True, weight_attr=paddle.nn.initializer.Constant(0.0))
@@ -203,4 +204,4 @@ def _probe() -> bool:
             paddle.optimizer.Adam(1.0, parameters=table.parameters()).step()
             return bool(table.weight.item() > -0.9)
     finally:
-        _probing = False
+        _probing.reset(token)

@@ -1,6 +1,6 @@
 """Generators and RNG state.
 
-Dropout and the like cannot be told which placement they run on, so torch's default generator serves both. When a
+Dropout and the like cannot be told which device they run on, so torch's default generator serves both. When a
 program seeds or rewinds the GPU's stream alone, the default generator follows the GPU, and the host's stream
 carries on in `host_generator` for the draws that are known to be the host's.
 """
