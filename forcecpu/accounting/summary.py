@@ -12,15 +12,14 @@ MOST_ROWS = 10
 
 muted: list[object] = []
 """While this holds anything, new call sites are not announced."""
-_announced: set[tuple[str, int]] = set()
+_announced: set[str] = set()
 
 
 def announce(site: Site, message: str) -> None:
     """Says `message` about the site's line, unless that line has been mentioned or too many have."""
-    place = (site.file, site.line)
-    if muted or len(_announced) > MOST_LINES or place in _announced:
+    if muted or len(_announced) > MOST_LINES or site.place in _announced:
         return
-    _announced.add(place)
+    _announced.add(site.place)
     if len(_announced) > MOST_LINES:
         console.info("further call sites are counted, not shown; --log FILE keeps them all")
     else:

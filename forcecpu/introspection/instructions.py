@@ -93,13 +93,6 @@ def in_progress(frame: FrameType) -> tuple[str, int]:
     return dis.opname[operation], argument
 
 
-def unpacks(frame: FrameType) -> int | None:
-    """How many values the frame is about to unpack from the result of its call."""
-    code, site = locate(frame)
-    following = None if site is None else code.instructions[site + 1]
-    return following.arg if following and following.opname == "UNPACK_SEQUENCE" else None
-
-
 def once_per_site(read: Callable[..., Result]) -> Callable[..., Result]:
     """Keeps the result of `read(frame, *args)` for each call site, until the activation ends."""
     # The code object keeps the id in the key taken.
@@ -116,3 +109,11 @@ def once_per_site(read: Callable[..., Result]) -> Callable[..., Result]:
         return known[0]
 
     return cached
+
+
+@once_per_site
+def unpacks(frame: FrameType) -> int | None:
+    """How many values the frame is about to unpack from the result of its call."""
+    code, site = locate(frame)
+    following = None if site is None else code.instructions[site + 1]
+    return following.arg if following and following.opname == "UNPACK_SEQUENCE" else None
