@@ -21,6 +21,8 @@ class _InForce(State):
         self.enforcing = False
         self.pretend = "guards"
         self.log: LogFile | None = None
+        # The (framework, device) of each explicit request that was redirected.
+        self.requested: set[tuple[str, str | None]] = set()
 
     def change(self, settings: Settings | None, log: LogFile | None = None) -> None:
         """Each field goes straight from its old value to its new one. Without `settings`, attempts pass unnoticed."""

@@ -81,6 +81,8 @@ def request(
         message = f"{api} asked for {device or 'a GPU'} at {site.place}, which strict mode forbids"
         exit_status.blocked[1:] = [message]
         raise GpuAttemptError(message)
+    if action == "redirected" and explicit and kind != "default":
+        in_force.requested.add((framework, device))
     return action == "redirected"
 
 

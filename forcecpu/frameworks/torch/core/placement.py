@@ -82,6 +82,10 @@ def of(tensor: Any) -> Placement:
     return of_storage(storage_of(tensor))
 
 
+def is_on_gpu(tensor: Any) -> bool:
+    return first_request.fired and of(tensor) is not False
+
+
 def mark(tensor: Any, where: Placement) -> Any:
     if where is not None:
         mark_storage(storage_of(tensor), where)
