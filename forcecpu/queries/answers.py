@@ -8,7 +8,7 @@ from types import FrameType
 from .. import state
 from ..accounting import in_force, policy
 from ..introspection import frames
-from . import gpu_checks, gpu_only_variables, transfer_branches
+from . import fixed, gpu_checks, gpu_only_variables, transfer_branches
 from .gpu_checks import Answer
 
 _COUNTS = (1, 2, 4, 8)
@@ -35,6 +35,9 @@ def available(framework: str, api: str, device: str, real: Callable[[], bool], t
     if not policy.on_cpu():
         policy.query(framework, api, device)
         return real()
+    if fixed.by_line and (chosen := fixed.answer(frame)) is not None:
+        policy.query(framework, api, device, chosen or None)
+        return chosen
     pretended = not truth and (always_pretends() or (may_pretend() and _needs_yes(frame, (framework, device))))
     policy.query(framework, api, device, pretended or None)
     return truth or pretended

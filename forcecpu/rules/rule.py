@@ -62,6 +62,19 @@ class Replacement(Rule):
         self.unasked = says
 
 
+class FixedAnswer(Rule):
+    """The answer to every question that one line asks. It wraps nothing."""
+
+    def __init__(self, file: str, line: int, gpu: bool) -> None:
+        self.file, self.line, self.gpu = file, line, gpu
+        self.object, self.source, self.arguments = None, "", {}
+        self.target = self.name = f"{file}:{line}"
+        self.summary = f"gets the {'GPU' if gpu else 'CPU'}'s answer"
+
+    def locations(self) -> list[tuple[str, list[str]]]:
+        return []
+
+
 class ScriptRule(Rule):
     """A target in a loose file. That file imports the trigger, so it is still running when the rule is read."""
 

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
 from ..patching.patches import Patches
+from ..queries import fixed
 from . import unmatched
 from .definitions import Definitions, is_running
-from .rule import Loader, Rule, ScriptRule
+from .rule import FixedAnswer, Loader, Rule, ScriptRule
 from .wrapper import RuleWrapper
 
 
@@ -26,6 +28,8 @@ class Targets:
     def replace(self, earlier: list[Rule], rules: list[Rule]) -> None:
         """Changes the user's rules. The new ones are in force before the old ones go."""
         unmatched.expect(self._patches, rules)
+        answers = (rule for rule in rules if isinstance(rule, FixedAnswer))
+        fixed.use(fixed.Fixed(rule.file, rule.line, rule.gpu, partial(unmatched.note, rule, ())) for rule in answers)
         known = set(earlier)
         for rule in (rule for rule in rules if rule not in known):
             self.watch(rule)

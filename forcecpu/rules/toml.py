@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from typing import Any
 
 from ..accounting.text import printable
 from ..settings import SettingsError
-from .rule import Rule
+from .rule import FixedAnswer, Rule
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -20,6 +21,9 @@ else:
 LARGEST = 1_000_000
 
 _SHAPE = 'a rule is a [[rule]] table with target = "package.module.Class" and force = { use_gpu = false }'
+_ANSWER_SHAPE = 'an answer is an [[answer]] table with file = "models/net.py", line = 12 and value = "gpu" or "cpu"'
+_ANSWERS = {"gpu": True, "yes": True, "true": True, "cpu": False, "no": False, "false": False}
+_ANSWER_HEADER = re.compile(r"""\s*\[\[?\s*["']?answers?["']?\s*\]""")
 _HEADER = re.compile(r"""\s*\[\[?\s*["']?rules?["']?\s*\]""")
 
 
@@ -78,6 +82,9 @@ def _rules_in(text: str, path: str) -> Iterator[Rule]:
     document, lines = _parsed(text), text.split("\n")
     tables: list[Any] = []
     for key, value in document.items():
+        if key in ("answer", "answers"):
+            yield from _answers(value if isinstance(value, list) else [value], lines, path)
+            continue
         if key not in ("rule", "rules") or not isinstance(value, (list, dict)):
             raise _Refusal(_line_of(key, lines, 0), f"unexpected {key[:80]!r}: {_SHAPE}")
         tables += value if isinstance(value, list) else [value]
@@ -119,6 +126,35 @@ def _rule(table: Any, lines: list[str], start: int) -> Rule:
         return Rule(target, force)
     except (SettingsError, RecursionError) as error:
         raise _Refusal(_line_of(key, lines, start), str(error)) from None
+
+
+def _answers(tables: list[Any], lines: list[str], path: str) -> Iterator[FixedAnswer]:
+    headers = [index for index, line in enumerate(lines) if _ANSWER_HEADER.match(line)]
+    for number, table in enumerate(tables):
+        start = headers[number] if len(headers) == len(tables) else _line_of("answer", lines, 0) - 1
+        if not isinstance(table, dict):
+            raise _Refusal(start + 1, f"this answer is not a table: {_ANSWER_SHAPE}")
+        for key in (*table, "file", "line", "value"):
+            if fault := _fault_of_answer(key, table.get(key)):
+                raise _Refusal(_line_of(key, lines, start) if key in table else start + 1, f"{fault}: {_ANSWER_SHAPE}")
+        file, value = table["file"], table["value"]
+        if file.startswith(("./", "../", ".\\", "..\\")):
+            file = os.path.abspath(os.path.join(os.path.dirname(path), file))
+        answer = FixedAnswer(os.path.normpath(file), table["line"], _ANSWERS[str(value).lower()])
+        answer.source = f"{path}:{start + 1}"
+        yield answer
+
+
+def _fault_of_answer(key: str, value: object) -> str | None:
+    if key not in ("file", "line", "value"):
+        return f"unknown key {key[:80]!r}"
+    if value is None:
+        return f"this answer has no {key}"
+    if key == "file":
+        return None if isinstance(value, str) and value.strip() else "file must be a path"
+    if key == "line":
+        return None if type(value) is int and value > 0 else "line must be a whole number from 1 up"
+    return None if str(value).lower() in _ANSWERS else 'value must be "gpu", "cpu", "yes" or "no"'
 
 
 def _leaves(table: dict[str, Any]) -> Iterator[tuple[str, Any]]:

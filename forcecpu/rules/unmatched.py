@@ -13,7 +13,7 @@ from collections.abc import Collection
 from .. import isolation
 from ..accounting import console, exit_status
 from ..patching.patches import Patches
-from .rule import Rule
+from .rule import FixedAnswer, Rule
 
 VARIABLE = "FORCECPU_RULES_MATCHED"
 MOST_LINES = 20
@@ -90,6 +90,8 @@ def _fault(rule: Rule) -> str | None:
     if _mark(rule) in _matched:
         missed = [".".join(path) for path in rule.arguments if _mark(rule, path) not in _matched]
         return f"never matched {', '.join(missed)}: no call had such an argument" if missed else None
+    if isinstance(rule, FixedAnswer):
+        return "never matched: that line asked no question about the GPU"
     if rule in found:
         return "never matched: it was never called"
     loaded = [(module, path) for module, path in rule.locations() if module in sys.modules]
