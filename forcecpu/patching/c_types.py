@@ -18,6 +18,7 @@ from .patches import Patches
 _keep_alive: list[object] = []
 # The words of a type object, counted from its header, from tp_repr to tp_richcompare.
 _METHOD_SLOTS = range(9, 24)
+_OWN_SLOT, _COMPARISONS = ("__str__", "__repr__", "__hash__"), ("__eq__", "__ne__")
 
 
 def patch_call(patches: Patches, cls: type, construct: Callable[..., Any]) -> None:
@@ -51,16 +52,16 @@ def patch_getter(patches: Patches, cls: type, name: str, make: Callable[[Any], C
 
 
 def patch_methods(patches: Patches, cls: type, **methods: Callable[..., Any]) -> None:
-    """Gives `cls` these methods. Special ones, which C reaches through slots, may be comparisons or `__str__`."""
+    """Gives `cls` these methods. Special ones, which C reaches through slots, may be comparisons or `_OWN_SLOT`."""
     # The slots that differ between these two hold the C functions that look a method up by its name.
-    slotted = {name: method for name, method in methods.items() if name in vars(object)}
-    plain, special = (type("probe", (), {"__hash__": hash, **namespace}) for namespace in ({}, slotted))
+    slotted = {name: method for name, method in methods.items() if name in _OWN_SLOT or name in _COMPARISONS}
+    plain, special = (type("probe", (), {"__hash__": object.__hash__, **namespace}) for namespace in ({}, slotted))
     numbers = [
         number
         for number in _METHOD_SLOTS
         if _word(plain, number).value == _word(object, number).value != _word(special, number).value
     ]
-    if len(numbers) != len({name if name == "__str__" else "comparison" for name in slotted}):
+    if len(numbers) != len({name if name in _OWN_SLOT else "comparison" for name in slotted}):
         raise RuntimeError("this interpreter's types have an unknown layout")
     for name, method in methods.items():
         _set(patches, cls, name, method)

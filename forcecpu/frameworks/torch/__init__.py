@@ -8,11 +8,12 @@ from typing import Any
 STEPS = (
     # First, because TorchScript's table of built-ins has to be made from the originals, and told of every patch.
     "compilers.dynamo",
-    # Before any step that could make a tensor at the first request: it takes all that exist for the host's.
+    "compilers.compiled_calls",
     "core.placement",
-    *("tensors.source_scan", "tensors.transfers", "tensors.conversions", "tensors.modules"),
+    *("tensors.transfers", "tensors.conversions", "tensors.modules", "tensors.sequential", "tensors.gradients"),
     *("tensors.legacy", "tensors.pinned", "tensors.defaults", "tensors.factories", "tensors.factory_kernels"),
-    *("tensors.device_properties", "tensors.device_objects", "tensors.checkpoints", "tensors.random"),
+    *("tensors.device_properties", "tensors.device_objects", "tensors.checkpoints", "tensors.saved_placement"),
+    *("tensors.generators", "tensors.random"),
     *("runtime.availability", "runtime.device_api", "runtime.memory", "runtime.streams", "runtime.graphs"),
     *("runtime.classes", "runtime.profiling", "runtime.threads", "compilers.torchscript", "distributed.data_parallel"),
     *("distributed.groups", "distributed.sync_batch_norm", "distributed.collectives", "operators.optimizers"),
@@ -23,6 +24,8 @@ STEPS = (
     *("precision.casting", "precision.scaler_kernels", "precision.scaler"),
     # Last, because a default dtype of half, or a region that is open at the first request, needs those kernels at once.
     *("core.triggers", "precision.autocast"),
+    # After every rule and patch that the mode relies on.
+    "core.tracking",
 )
 
 

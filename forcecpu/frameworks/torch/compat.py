@@ -79,6 +79,20 @@ tensor_types = _find("_tensor_classes")
 storage_restorers = _find("serialization._package_registry")
 function_mode_count = _find("_C._len_torch_function_stack", lambda: 0)
 function_mode_at = _find("_C._get_function_stack_at")
+push_mode = _find("_C._push_on_torch_function_stack")
+pop_mode = _find("_C._pop_torch_function_stack")
+FunctionMode = _find("overrides.TorchFunctionMode", object)
+is_any_autocast_enabled = _find(
+    "_C._is_any_autocast_enabled", lambda: C.is_autocast_enabled() or C.is_autocast_cpu_enabled()
+)
+# Inside vmap and torch.func.grad a tensor is a wrapper without a storage.
+is_transformed = _find("_C._functorch.is_functorch_wrapped_tensor", lambda tensor: False)
+untransformed = _find("_C._functorch.get_unwrapped")
+is_compiling = _find("compiler.is_compiling", lambda: False)
+shape_as_tensor = _find("_shape_as_tensor")
+PACKING = (_find("_pack_padded_sequence"), _find("_pad_packed_sequence"))
+# The class above every custom function that does not have `apply` already.
+FunctionParent = _find("autograd.function._SingleLevelFunction", torch.autograd.Function)
 compiled_nn = _find("_C._nn")
 script_builtins = _find("jit._builtins._get_builtin_table")
 script_modules = _find("jit._recursive")
@@ -116,6 +130,11 @@ def is_device_context(mode: object) -> bool:
 def unproxied(module: Any) -> Any:
     """torch.backends.cudnn is a proxy for the module that holds its functions."""
     return getattr(module, "m", module)
+
+
+def has_global_hooks() -> bool:
+    module = torch.nn.modules.module
+    return bool(module._global_forward_hooks or module._global_forward_pre_hooks)
 
 
 def has_context() -> bool:

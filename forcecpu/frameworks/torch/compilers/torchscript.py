@@ -15,7 +15,7 @@ from ....accounting import policy
 from ....patching.patches import Patches
 from ....patching.trigger import Trigger
 from .. import compat
-from ..core import devices, placement
+from ..core import devices, placement, tracking
 from ..core.triggers import first_request, request
 from ..tensors import modules
 
@@ -34,12 +34,22 @@ def install(patches: Patches) -> None:
     patches.wrap(compat.C, "_jit_script_compile", _compiled_function)
     patches.wrap(compat.script_modules, "create_script_module", _compiled_module)
     patches.wrap(torch.jit, "load", _load)
-    _graph_takes_device.add(patches, _watch_calls)
+    first_request.add(patches, _watch_calls)
+    _graph_takes_device.add(patches, _watch_devices)
 
 
 def _watch_calls(patches: Patches) -> None:
     for callable_type in (compat.C.ScriptFunction, compat.C.ScriptMethod):
-        patches.wrap(callable_type, "__call__", _redirect_arguments)
+        patches.wrap(callable_type, "__call__", _call, stacks=True)
+
+
+def _watch_devices(patches: Patches) -> None:
+    for callable_type in (compat.C.ScriptFunction, compat.C.ScriptMethod):
+        patches.wrap(callable_type, "__call__", _redirect_arguments, stacks=True)
+
+
+def _call(wrapped: Any, script: Any, args: Any, kwargs: Any) -> Any:
+    return tracking.follow(wrapped, args, kwargs)
 
 
 def _redirect_arguments(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import numbers
 import re
-from typing import Any, Union
+from typing import Any, Literal, Union
 
 import torch
 
@@ -25,35 +25,29 @@ _construct = type.__call__.__get__(Device)
 class VirtualGpu:
     """One of the GPUs that the program has named."""
 
-    __slots__ = ("index",)
+    __slots__ = ("allocated", "index", "name", "peak", "type")
 
     def __init__(self, index: int) -> None:
-        self.index = index
+        self.index, self.type, self.name = index, "cuda", f"cuda:{index}"
+        self.allocated = self.peak = 0
 
 
-Placement = Union[VirtualGpu, bool, None]
-"""Where a tensor would be: on that GPU, on some GPU (True), on the host (False), or not known (None)."""
+Placement = Union[VirtualGpu, Literal[False]]
+"""Where a tensor would be: on that GPU, or on the host (False)."""
 
-# A stand-in is equal to CPU or to "cpu", and differs only in identity. Tensors hand them out, so that
-# `y.to(x.device)` and `y.to(x.device.type)` can be told from `y.to("cpu")`.
+# A stand-in is the CPU's device or "cpu" to code written in C, and differs only in identity. Tensors hand them out.
 device_for: dict[Placement, Any] = {False: CPU}
 text_for: dict[Placement, str] = {False: "cpu"}
-_placements: dict[int, Placement] = {}
-
-
-def _add_stand_ins(where: Placement) -> Any:
-    device_for[where], text_for[where] = _construct("cpu"), "".join(("c", "pu"))
-    _placements[id(device_for[where])] = _placements[id(text_for[where])] = where
-    return device_for[where]
-
-
-ANY_GPU = _add_stand_ins(True)
-UNKNOWN = _add_stand_ins(None)
+_placements: dict[int, VirtualGpu] = {}
+# A stand-in is pickled as the CPU with this added to its GPU's index, which works without forcecpu too.
+PICKLED_INDEX = 64
 
 
 class _Gpus(dict[int, VirtualGpu]):
     def __missing__(self, index: int) -> VirtualGpu:
-        _add_stand_ins(gpu := VirtualGpu(index))
+        gpu = VirtualGpu(index)
+        device_for[gpu], text_for[gpu] = _construct("cpu"), "".join(("c", "pu"))
+        _placements[id(device_for[gpu])] = _placements[id(text_for[gpu])] = gpu
         return self.setdefault(index, gpu)
 
 
@@ -61,32 +55,24 @@ gpus = _Gpus()
 
 
 def placement_of(device: Any) -> Placement:
-    """The placement that a stand-in stands for. False for anything else."""
+    """The GPU that a stand-in stands for. False for anything else."""
     return _placements.get(id(device), False)
-
-
-def differ(first: Placement, second: Placement) -> bool:
-    """Whether two placements are known not to be the same."""
-    if first is None or second is None or first is second:
-        return False
-    return first is False or second is False or (first is not True and second is not True)
 
 
 def gpu_named(name: str) -> VirtualGpu:
     """The GPU for a result of `gpu_name`."""
     index = _index_in(name)
-    return gpus[state.thread.gpu_index if index is None else index]
-
-
-def index_for(where: Placement) -> int:
-    """The number of the GPU, or the likeliest one where that is not known."""
-    if isinstance(where, VirtualGpu):
-        return where.index
-    return next(iter(gpus)) if len(gpus) == 1 else state.thread.gpu_index
+    gpu = gpus[state.thread.gpu_index if index is None else index]
+    if not name.startswith(gpu.type):
+        gpu.type = name.partition(":")[0]
+        gpu.name = f"{gpu.type}:{gpu.index}"
+    return gpu
 
 
 def gpu_name(device: Any) -> str | None:
-    """The device as the log shows it, if `device` names an accelerator."""
+    """The device as the log shows it, if `device` names an accelerator or is a stand-in."""
+    if id(device) in _placements:
+        return _placements[id(device)].name
     kind = type(device)
     if kind is str:
         return _string_name(device)
@@ -103,18 +89,14 @@ def name_for(device_type: str, device: Any) -> str | None:
     """The GPU that `.cuda(device)` or the like asks for. None if torch would refuse the argument."""
     if type(device) is int:
         return f"{device_type}:{device}" if device >= 0 else None
-    if placement_of(device) is not False:
-        return f"{device_type}:{index_of(device)}"
     # A CPU device here comes from a tensor that the program believes to be on the GPU.
-    return device_type if device is None or device == CPU else gpu_name(device)
+    return gpu_name(device) or (device_type if device is None or device == CPU else None)
 
 
 def index_of(device: Any) -> int:
     """The GPU that a `torch.cuda` function was given. Negative means none."""
     if isinstance(device, int):
         return device
-    if (where := placement_of(device)) is not False:
-        return index_for(where)
     if isinstance(device, str) and gpu_name(device) is None:
         Device(device)  # torch's own error for a misspelt name
     index = _index_in(gpu_name(device) or "")
@@ -141,9 +123,10 @@ def _index_in(name: str) -> int | None:
     return int(number) if number.isdigit() else None
 
 
+@functools.lru_cache(maxsize=256)
 def parse(name: str) -> Any:
     """A `torch.device` for a result of `gpu_name`, even where this build does not know the type."""
     try:
-        return Device(name)
+        return _construct(name)
     except RuntimeError:
-        return Device("cuda", index_of(name))
+        return _construct("cuda", _index_in(name))

@@ -12,7 +12,9 @@ import torch
 from ....patching.patches import Patches
 from ...common import trees
 from .. import compat
+from .placement import thread
 from .state import state
+from .tracking import run_on, tracking
 
 Kernel = Callable[..., Any]
 
@@ -108,6 +110,7 @@ class Kernels:
             return
         self._intercepted.add(op)
         state.intercepted.add(op)
+        kernel = _untracked(kernel)
         for key in ("AutogradCPU", "BackendSelect") if is_composite(op) else ("BackendSelect",):
             if compat.CAN_REDISPATCH:
                 self._library.impl(op, kernel, key, with_keyset=True)
@@ -118,7 +121,7 @@ class Kernels:
         """Gives an operator a CPU kernel, if it exists and has none."""
         op = operator(name)
         if op is not None and not compat.has_computed_kernel(op.name(), "CPU"):
-            self._library.impl(op, kernel, "CPU")
+            self._library.impl(op, _untracked(kernel), "CPU")
 
     def override(self, kernels: dict[Any, Kernel], key: str) -> None:
         """Registers kernels over any that torch has for `key`."""
@@ -130,6 +133,17 @@ class Kernels:
     def _remove(self) -> None:
         state.intercepted -= self._intercepted
         compat.destroy(vars(self).pop("_library", None))
+
+
+def _untracked(kernel: Kernel) -> Kernel:
+    """In a backward pass the mode is still on, and would take a kernel's temporaries for the program's."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if thread.running is None and tracking.is_on:
+            return run_on(False, kernel, *args, **kwargs)
+        return kernel(*args, **kwargs)
+
+    return call
 
 
 @functools.cache

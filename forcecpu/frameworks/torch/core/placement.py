@@ -1,13 +1,8 @@
-"""Which storages stand for the GPU's memory, and which are known to be the host's.
-
-A mark lives on the storage and names the GPU where that is known, so views share it. Operators run untouched, so
-their results carry none: such a tensor's placement is None, and an explicit transfer copies it in either direction.
-"""
+"""Each tensor's placement. It is a mark on the storage, so views share it, and memory without one is the host's."""
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Iterator
+import threading
 from typing import Any
 
 import torch
@@ -15,67 +10,61 @@ import torch
 from ....accounting import policy
 from ....patching.patches import Patches
 from .. import compat
-from .devices import Placement
+from .devices import Placement, VirtualGpu, gpus
 from .triggers import first_request
 
 Tensor = torch.Tensor
 PLAIN = (Tensor, torch.nn.Parameter)
 
-_MARK = "_forcecpu_on_gpu"
 untyped_storage, is_own = compat.untyped_storage, compat.is_own_memory
-# Marks belong to the program's tensors, and outlast an activation.
-_ever_marked = False
-_without_overrides = compat.C.DisableTorchFunction
-is_cpu = compat.TensorBase.is_cpu.__get__
-clone = compat.TensorBase.clone
+without_overrides = compat.C.DisableTorchFunction
+
+
+class _Thread(threading.local):
+    running: Placement | None = None
+    """Where the operator in progress runs, if one is. Its temporaries have no marks, and are in the same place."""
+    is_compiled = False
+    end: object = None
+
+
+thread = _Thread()
 
 
 class Block:
-    """A mark that also counts its storage's bytes for as long as the storage lives."""
+    """Counts a storage's bytes towards its GPU's for as long as the storage lives."""
 
     __slots__ = ("gpu", "nbytes")
-    counting = False
-    current = peak = 0
+    # Counting would slow tiny operators by a fifth, so their results are left out until the program asks.
+    smallest_result = 4096
 
-    def __init__(self, gpu: Placement, nbytes: int) -> None:
+    def __init__(self, gpu: VirtualGpu, nbytes: int) -> None:
         self.gpu, self.nbytes = gpu, nbytes
-        Block.current += nbytes
-        Block.peak = max(Block.peak, Block.current)
+        gpu.allocated += nbytes
+        if gpu.allocated > gpu.peak:
+            gpu.peak = gpu.allocated
 
     def __del__(self) -> None:
-        type(self).current -= self.nbytes
-
-
-_NOT_KNOWN = Block(None, 0)
+        self.gpu.allocated -= self.nbytes
 
 
 def storage_of(tensor: Any) -> Any:
-    """The tensor's storage, or None for layouts and subclasses that have none."""
-    try:
-        if type(tensor) in PLAIN:
+    """The storage that holds the tensor's values, or None if there is none."""
+    with without_overrides():
+        try:
             return untyped_storage(tensor)
-        with _without_overrides():
-            return untyped_storage(tensor)
-    except (RuntimeError, TypeError):
-        return None
+        except TypeError:
+            return None
+        except RuntimeError:
+            if compat.is_transformed(tensor):
+                return storage_of(compat.untransformed(tensor))
+            return storage_of(_sparse_parts(tensor.detach())[-1]) if "sparse" in str(tensor.layout) else None
 
 
 def of_storage(storage: Any) -> Placement:
-    where = getattr(storage, _MARK, None)
+    where = getattr(storage, "_forcecpu_gpu", None)
     if where is None:
-        return None if storage is None or is_own(storage) else False
-    return where.gpu if type(where) is Block else where
-
-
-def mark_storage(storage: Any, where: Placement) -> None:
-    if storage is not None:
-        storage._forcecpu_on_gpu = _block(storage, where) if where and Block.counting else where
-
-
-def mark_unknown(storage: Any) -> None:
-    """For memory that is not torch's own, and would be taken for the host's."""
-    if getattr(storage, _MARK, None) is None:
-        storage._forcecpu_on_gpu = _NOT_KNOWN
+        return thread.running or False
+    return where
 
 
 def of(tensor: Any) -> Placement:
@@ -86,10 +75,45 @@ def is_on_gpu(tensor: Any) -> bool:
     return first_request.fired and of(tensor) is not False
 
 
+def among(values: Any) -> Placement:
+    """The GPU of the first tensor that is on one, in `values` or in lists and tuples inside it."""
+    for value in values:
+        if isinstance(value, Tensor):
+            if where := of(value):
+                return where
+        elif isinstance(value, (list, tuple)) and value and type(value[0]) not in (int, float):
+            if where := among(value):
+                return where
+    return False
+
+
+def mark_storage(storage: Any, where: Placement) -> None:
+    if storage is not None and storage._forcecpu_gpu is not where:
+        storage._forcecpu_gpu = where
+        # A tensor that is being traced has a storage without memory.
+        storage._forcecpu_block = Block(where, storage.nbytes()) if where and storage.device.type == "cpu" else None
+
+
 def mark(tensor: Any, where: Placement) -> Any:
-    if where is not None:
-        mark_storage(storage_of(tensor), where)
+    mark_storage(storage_of(tensor), where)
     return tensor
+
+
+def mark_new(values: Any, where: Placement) -> None:
+    """Marks the tensors among `values`, and in containers inside it, that have no mark yet."""
+    for value in values:
+        if isinstance(value, Tensor):
+            if (storage := storage_of(value)) is not None and storage._forcecpu_gpu is None:
+                mark_storage(storage, where)
+        elif isinstance(value, (list, tuple)) and value and type(value[0]) not in (int, float):
+            mark_new(value, where)
+        elif isinstance(value, dict):
+            mark_new(dict.values(value), where)
+
+
+def shares_memory(first: Any, second: Any) -> bool:
+    one, other = storage_of(first), storage_of(second)
+    return first is second or (one is not None and other is not None and one._cdata == other._cdata)
 
 
 def is_sole_owner(storage: Any) -> bool:
@@ -103,7 +127,7 @@ def size_of(tensor: Any, dtype: Any = None) -> int | None:
     if not isinstance(tensor, Tensor):
         return None
     try:
-        with _without_overrides():
+        with without_overrides():
             if tensor.layout is not torch.strided and not tensor.is_nested:
                 return sum(size_of(part) or 0 for part in _sparse_parts(tensor))
             count = Tensor.nelement(tensor)
@@ -111,23 +135,6 @@ def size_of(tensor: Any, dtype: Any = None) -> int | None:
     except (RuntimeError, TypeError, AttributeError):
         return None
     return count * width if type(count) is int else None
-
-
-def _mark_existing_as_host(patches: Patches) -> None:
-    global _ever_marked
-    _ever_marked = True
-    for storage in _live_storages():
-        if of_storage(storage) is None:
-            mark_storage(storage, False)
-
-
-def count_gpu_memory() -> None:
-    """Starts keeping `Block.current`, which would slow every upload if it ran from the start."""
-    if not Block.counting:
-        Block.counting = True
-        for storage in _live_storages():
-            if (gpu := getattr(storage, _MARK, None)) and type(gpu) is not Block:
-                mark_storage(storage, gpu)
 
 
 def tensor_classes() -> set[type]:
@@ -139,40 +146,24 @@ def tensor_classes() -> set[type]:
 
 
 def install(patches: Patches) -> None:
-    keep_on_storages(patches, _MARK)
-    if not (_ever_marked and any(map(of_storage, _live_storages()))):
-        first_request.add(patches, _mark_existing_as_host)
-    elif policy.on_cpu():
+    keep_on_storages(patches, "_forcecpu_gpu")
+    keep_on_storages(patches, "_forcecpu_block")
+    # Marks belong to the program's tensors, and outlast an activation.
+    if policy.on_cpu() and any(gpu.allocated for gpu in gpus.values()):
         first_request.fire()
-    if not compat.CAN_TELL_OWN_MEMORY:
-        first_request.add(patches, _mark_arrays_as_host)
-
-
-def _mark_arrays_as_host(patches: Patches) -> None:
-    patches.wrap(torch, "from_numpy", lambda wrapped, _, args, kwargs: mark(wrapped(*args), False))
 
 
 def keep_on_storages(patches: Patches, name: str) -> None:
-    """Makes sure that the attribute `name`, set on a tensor's storage, is there the next time."""
+    """Gives storages the attribute `name`, which is None until it is set, and is then there the next time."""
     probe = torch.empty(1, device="cpu")
     setattr(storage_of(probe), name, True)
-    if not hasattr(storage_of(probe), name):
+    if hasattr(storage_of(probe), name):
+        # Never undone, because another thread's operator may be reading it.
+        setattr(type(storage_of(probe)), name, None)
+    else:
         from . import storage_table
 
         storage_table.keep_attribute(patches, type(storage_of(probe)), name)
-
-
-def _block(storage: Any, gpu: Placement) -> Block | Placement:
-    nbytes = storage.nbytes()
-    return Block(gpu, nbytes) if type(nbytes) is int else gpu
-
-
-def _live_storages() -> Iterator[Any]:
-    classes = tensor_classes()
-    # A list of all objects would hold the tuples that other threads are still building, which then fail to grow.
-    for found in gc.get_referrers(*classes):
-        if type(found) in classes and (storage := storage_of(found)) is not None:
-            yield storage
 
 
 def _sparse_parts(tensor: Any) -> tuple[Any, ...]:

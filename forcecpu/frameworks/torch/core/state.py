@@ -26,9 +26,9 @@ class _Torch(State):
         # Until a GPU has been the default device, factories skip the look-up.
         self.default_was_gpu = False
         self.default_type_is_gpu = False
-        self.host_generator: Any = None
-        # A seed given before anything is on the GPU. A program that never goes there must not feel it.
-        self.pending_seed: int | None = None
+        # Each GPU's default generator, by index, and the seed of those that are still to be made.
+        self.generators: dict[int, Any] = {}
+        self.gpu_seed: int | None = None
         # Made before the first request, and so far as torch makes them without a GPU. A scaler maps to its device.
         self.waiting_wrappers: WeakSet[Any] = WeakSet()
         self.waiting_scalers: WeakKeyDictionary[Any, str] = WeakKeyDictionary()

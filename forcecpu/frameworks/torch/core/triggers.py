@@ -30,10 +30,8 @@ def request(kind: str, api: str, device: str | None, nbytes: int | None = None) 
 
 
 def notice(dtype: torch.dtype) -> None:
-    """The program has a tensor of `dtype` that would be on the GPU."""
-    if dtype in REDUCED and (not first_half.fired or dtype is torch.complex32):
-        # The kernels of the first request come first, and another thread may be installing them.
-        first_request.fire()
+    """The program has a tensor of `dtype`."""
+    if dtype in REDUCED and (not first_half.fired or dtype is torch.complex32) and policy.on_cpu():
         first_half.fire()
         if dtype is torch.complex32:
             first_complex_half.fire()
@@ -41,10 +39,7 @@ def notice(dtype: torch.dtype) -> None:
 
 def install(patches: Patches) -> None:
     scope.state.on_moved["torch"] = first_request.fire
-    first_request.add(patches, _watch_default_dtype)
 
-
-def _watch_default_dtype(patches: Patches) -> None:
     def set_default_dtype(wrapped: Any, _: None, args: Any, kwargs: Any) -> None:
         wrapped(*args, **kwargs)
         notice(torch.get_default_dtype())

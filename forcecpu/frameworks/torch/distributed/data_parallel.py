@@ -76,7 +76,7 @@ def _init(wrapped: Any, self: Any, args: Any, kwargs: Any) -> None:
 def _assign_gpus(wrapper: Any, gpus: Any, output: Any) -> None:
     wrapper.device_ids = [devices.index_of(gpu) for gpu in gpus]
     wrapper.output_device = wrapper.device_ids[0] if output is None else devices.index_of(output)
-    wrapper.src_device_obj = devices.ANY_GPU
+    wrapper.src_device_obj = devices.device_for[devices.gpus[wrapper.device_ids[0]]]
 
 
 def _forward(wrapped: Any, self: Any, args: Any, kwargs: Any) -> Any:
@@ -115,7 +115,7 @@ def _parallel_apply(modules: Any, inputs: Any, kwargs_tup: Any = None, devices: 
 
 def _deliver(parts: Any, out: Any) -> tuple[Any, ...]:
     if out is None:
-        return tuple(transfers.copy_to(part, True) for part in parts)
+        return tuple(transfers.copy_to(part, devices.gpu_named("cuda")) for part in parts)
     return tuple(target.copy_(part) for target, part in zip(out, parts))
 
 
@@ -125,7 +125,7 @@ def _broadcast_coalesced(tensors: Any, devices: Any, buffer_size: int = 0) -> li
 
 
 def _reduce_add(inputs: Any, destination: Any = None) -> Any:
-    return sum(inputs[1:], transfers.copy_to(inputs[0], True))
+    return sum(inputs[1:], transfers.copy_to(inputs[0], devices.gpu_named("cuda")))
 
 
 def _scatter(

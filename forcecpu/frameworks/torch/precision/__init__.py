@@ -1,4 +1,4 @@
 """Reduced precision: tensors keep their dtype and size, and the arithmetic is made fast and complete.
 
-Nothing is put in an operator's way until a program has both asked for a GPU and met a reduced dtype.
+Nothing is put in an operator's way until a program has met a reduced dtype.
 """

@@ -1,8 +1,7 @@
 """Carries out an accelerator's autocast with the CPU's.
 
-Inside such a region torch's flags for both are set: the CPU's does the casting, and CUDA's answers the program's
-questions. Until the program puts something on the GPU the region has no effect,
-as on any machine without one.
+A region sets torch's flags for CUDA, and tracking copies them to the CPU's for each operator on the GPU. Until the
+program puts something on the GPU the region has no effect, as on any machine without one.
 """
 
 from __future__ import annotations
@@ -17,11 +16,11 @@ from ....accounting import policy
 from ....introspection import frames
 from ....patching.patches import Patches
 from .. import compat
+from ..core import autocast_flags, devices, placement
+from ..core.autocast_flags import Flags
 from ..core.devices import gpu_name, placement_of
 from ..core.state import state
 from ..core.triggers import first_autocast, first_request, notice
-from . import autocast_flags
-from .autocast_flags import Flags
 
 
 class _Region:
@@ -52,8 +51,8 @@ def _begin(patches: Patches) -> None:
 def _init(wrapped: Any, context: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     given = {**dict(zip(("device_type", "dtype", "enabled", "cache_enabled"), args)), **kwargs}
     device = given.get("device_type")
-    if placement_of(device) is not False:
-        device = "cuda"
+    if gpu := placement_of(device):
+        device = gpu.type
     if not (isinstance(device, str) and gpu_name(device)):
         return wrapped(*args, **kwargs)
     # torch would look for the GPU, and switch the region off for good.
@@ -67,7 +66,9 @@ def _enter(wrapped: Any, context: Any, args: tuple[Any, ...], kwargs: dict[str, 
     on_cpu, regions = policy.on_cpu(), state.thread.autocast_regions
     if (first_request.fired or not on_cpu) and context._enabled and gpu_name(context.device):
         policy.request("device", "torch", "torch.autocast", context.device)
-    if not on_cpu or not (first_request.fired or regions or gpu_name(context.device)):
+    if context._enabled and context.device == "cpu":
+        notice(context.fast_dtype)
+    if not on_cpu or not (regions or gpu_name(context.device)):
         return wrapped(*args, **kwargs)
     region = _Region(context, autocast_flags.current())
     result = wrapped(*args, **kwargs)
@@ -93,22 +94,19 @@ def _exit(wrapped: Any, context: Any, args: tuple[Any, ...], kwargs: dict[str, A
 
 
 def _apply(context: Any) -> None:
-    enabled, dtype = bool(context._enabled), context.fast_dtype
     if gpu_name(context.device):
-        _mirror(enabled, dtype)
-    elif context.device == "cpu" and first_autocast.fired:
-        # Checkpointing re-enters a region, and libraries leave one, by `x.device.type`, which is now "cpu".
-        flags = autocast_flags.current()
-        _mirror(enabled, flags.gpu_dtype if flags.gpu and not autocast_flags.cpu_takes_float16() else dtype)
-    elif enabled:
-        notice(dtype)
+        _set_gpu(bool(context._enabled), context.fast_dtype)
+    elif context.device == "cpu":
+        autocast_flags.set_cpu(bool(context._enabled), context.fast_dtype)
 
 
-def _mirror(enabled: bool, dtype: torch.dtype) -> None:
+def _set_gpu(enabled: bool, dtype: torch.dtype) -> None:
     if enabled:
         notice(dtype)
         first_autocast.fire()
-    autocast_flags.restore(Flags(enabled, dtype, enabled, dtype))
+    autocast_flags.set_gpu(enabled, dtype)
+    if placement.thread.running or placement.thread.is_compiled:
+        autocast_flags.set_cpu(enabled, dtype)
 
 
 def _set_by_hand(wrapped: Callable[..., None], _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -116,7 +114,7 @@ def _set_by_hand(wrapped: Callable[..., None], _: None, args: tuple[Any, ...], k
     device = next((value for value in (*args, *kwargs.values()) if isinstance(value, str)), "cuda")
     if device == "cuda" and not frames.called_by_framework():
         flags = autocast_flags.current()
-        _mirror(flags.gpu, flags.gpu_dtype)
+        _set_gpu(flags.gpu, flags.gpu_dtype)
 
 
 def _patch_custom_fwd(patches: Patches) -> None:
@@ -134,9 +132,15 @@ def _patch_custom_fwd(patches: Patches) -> None:
 
 def _cast_inputs(value: Any, *args: Any) -> Any:
     if isinstance(value, torch.Tensor):
-        return value.to(args[-1]) if value.is_floating_point() and value.dtype is not torch.float64 else value
+        eligible = value.is_floating_point() and value.dtype is not torch.float64
+        return value.to(args[-1]) if eligible and (compat.is_compiling() or _is_on(args[0], value)) else value
     if isinstance(value, Mapping):
         return {key: _cast_inputs(item, *args) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
         return type(value)([_cast_inputs(item, *args) for item in value])
     return value
+
+
+def _is_on(device_type: Any, tensor: Any) -> bool:
+    """Before torch 2.4 there is no device type, and the argument in its place is the dtype."""
+    return bool(placement.of(tensor)) != devices.is_host(device_type)

@@ -14,9 +14,11 @@ import torch
 
 from ....patching.patches import Patches
 from .. import compat
+from ..core import autocast_flags
 from ..core.dispatch import Kernel, Kernels, cast, operator, registered_for
+from ..core.placement import thread
 from ..core.triggers import first_autocast
-from . import autocast_flags, hardware
+from . import hardware
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 Policy = Callable[[tuple[Any, ...], dict[str, Any]], Arguments]
@@ -37,6 +39,7 @@ _COMPLEX = re.compile(r"fft_.*|stft|view_as_complex")
 _WEIGHTED = ("linear", "addmm", "conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d.input")
 
 _KEY = compat.parse_key("AutocastCPU")
+_KEYS = compat.C.DispatchKeySet(_KEY)
 _exclude = compat.exclude_key
 
 
@@ -48,7 +51,7 @@ def install(patches: Patches) -> None:
     for name in on_gpu | on_cpu:
         policy = _policy(name.partition(".")[0], name in on_gpu, name in on_cpu)
         if policy is not None and (op := operator(name)) is not None:
-            table[op] = _kernel(op, policy)
+            table[op] = _kernel(op, policy, name in on_cpu)
     if compat.CAN_GET_KERNEL:
         native = hardware.native_dtypes()
         table.update({op: _sparing_weights(op, native) for op in map(operator, on_cpu.intersection(_WEIGHTED))})
@@ -68,14 +71,19 @@ def _policy(family: str, on_gpu: bool, on_cpu: bool) -> Policy | None:
     return _accumulate if _ACCUMULATED.fullmatch(family) else _to_float32
 
 
-def _kernel(op: Any, policy: Policy) -> Kernel:
+def _kernel(op: Any, policy: Policy, has_own: bool = False) -> Kernel:
     if policy is _as_given and compat.CAN_FALL_THROUGH:
         return torch.library.fallthrough_kernel
+    own = torch.library.get_kernel(op, "AutocastCPU") if has_own and compat.CAN_GET_KERNEL else None
 
     def kernel(*args: Any, **kwargs: Any) -> Any:
+        on_gpu = thread.running or thread.is_compiled
+        if own and not on_gpu:
+            return own.call_boxed(_KEYS, *args, **kwargs)
         _exclude(_KEY, True)
         try:
-            args, kwargs = policy(args, kwargs)
+            if on_gpu or has_own:
+                args, kwargs = policy(args, kwargs)
             return op(*args, **kwargs)
         finally:
             _exclude(_KEY, False)
@@ -85,15 +93,15 @@ def _kernel(op: Any, policy: Policy) -> Kernel:
 
 def _sparing_weights(op: Any, native: frozenset[torch.dtype]) -> Kernel:
     """In inference, float32 weights are not lowered only to be widened again, which takes a third of a small batch."""
-    original, keys = torch.library.get_kernel(op, "AutocastCPU"), compat.C.DispatchKeySet(_KEY)
+    original = torch.library.get_kernel(op, "AutocastCPU")
     in_float32 = _kernel(op, _to_float32)
     place = 2 if op.name() == "aten::addmm" else 1
 
     def kernel(*args: Any, **kwargs: Any) -> Any:
         dtype = torch.get_autocast_dtype("cpu")
         # Training needs the gradients to overflow where a GPU's do, and the activations kept in half.
-        if torch.is_grad_enabled() or dtype in native or args[place].dtype is not torch.float32 or not args[0].is_cpu:
-            return original.call_boxed(keys, *args, **kwargs)
+        if torch.is_grad_enabled() or dtype in native or args[place].dtype is not torch.float32 or not thread.running:
+            return original.call_boxed(_KEYS, *args, **kwargs)
         return cast(in_float32(*args, **kwargs), dtype)
 
     return kernel

@@ -10,7 +10,7 @@ import torch
 from ....patching.patches import Patches
 from .. import compat
 from ..core.dispatch import Kernel, Kernels, native, native_with_numbers, operator, overloads, registered_for
-from ..core.triggers import first_complex_half, first_half, notice
+from ..core.triggers import first_complex_half, first_half, first_request, notice
 from .widening import HALVES, Widened, reduced_dtype, write_back
 
 # Most were found by scripts/op_sweep.py. Each is tried natively first, so a version that has the kernel keeps it.
@@ -32,7 +32,9 @@ _NEVER = re.compile(
 )
 
 
+@first_request.defers
 def install(patches: Patches) -> None:
+    """A program that never asks for a GPU keeps the CPU's refusals, for which it may have a way round."""
     first_half.add(patches, _install_for_half)
     first_complex_half.add(patches, lambda late: _cover_all(Kernels(late)))
 
@@ -45,7 +47,7 @@ def _install_for_half(patches: Patches) -> None:
         kernels.intercept(op, _watching(retrying(op, frozenset((torch.float16, torch.complex32)))))
     for op in overloads(_LACK_HALF):
         kernel = retrying(op)
-        kernels.intercept(op, _watching(kernel) if "fft" in op.name() else kernel)
+        kernels.intercept(op, _watching(kernel) if "fft" in op.name() else kernel, unless_taken="fft" not in op.name())
     for op in overloads(("_softmax", "_log_softmax")):
         kernels.intercept(op, _half_to_float(retrying(op)))
     patches.on_import("torchvision", lambda _: _install_for_library(patches, "torchvision"))

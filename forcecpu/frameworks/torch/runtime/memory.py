@@ -1,4 +1,4 @@
-"""Memory statistics. "Allocated" is what was put on the GPU and is still alive; the GPU's size is the host's."""
+"""Memory statistics. "Allocated" is what the live tensors on a GPU take; the GPU's size is the host's."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ....accounting import text
 from ....patching.patches import Patches
 from ...common import host
 from ...common.stubs import constant, nothing
-from ..core import placement
+from ..core import devices
 from ..core.placement import Block
 from ..core.state import state
 from ..core.stubs import Stubs, device_stubs
@@ -74,18 +74,21 @@ def install(patches: Patches) -> None:
     Stubs(patches, torch.cuda.memory).unsupported("Use torch.profiler's profile_memory instead.", "_dump_snapshot")
 
 
+def _gpu(device: Any) -> devices.VirtualGpu:
+    Block.smallest_result = 0
+    return devices.gpus[devices.index_of(device)]
+
+
 def _current(device: Any = None) -> int:
-    placement.count_gpu_memory()
-    return Block.current
+    return _gpu(device).allocated
 
 
 def _peak(device: Any = None) -> int:
-    placement.count_gpu_memory()
-    return Block.peak
+    return _gpu(device).peak
 
 
 def _reset_peak(device: Any = None) -> None:
-    Block.peak = _current()
+    _gpu(device).peak = _current(device)
 
 
 def _set_fraction(fraction: float, device: Any = None) -> None:
@@ -96,7 +99,8 @@ def _set_fraction(fraction: float, device: Any = None) -> None:
 
 def _nested_stats(device: Any = None) -> dict[str, Any]:
     unused = dict.fromkeys(("current", "peak", "allocated", "freed"), 0)
-    used = {"current": _current(), "peak": _peak(), "allocated": _peak(), "freed": _peak() - _current()}
+    current, peak = _current(device), _peak(device)
+    used = {"current": current, "peak": peak, "allocated": peak, "freed": peak - current}
     stats: dict[str, Any] = dict.fromkeys(_EVENTS, 0)
     for name in (*_BYTES, *_OTHERS):
         figures = used if name in _BYTES else unused
@@ -110,8 +114,9 @@ def _flat_stats(device: Any = None) -> dict[str, int]:
             return [(prefix[:-1], node)]
         return [pair for key, child in node.items() for pair in flatten(f"{prefix}{key}.", child)]
 
-    return collections.OrderedDict(sorted(flatten("", _nested_stats())))
+    return collections.OrderedDict(sorted(flatten("", _nested_stats(device))))
 
 
 def _summary(device: Any = None, abbreviated: bool = False) -> str:
-    return f"forcecpu keeps this program on the CPU: {text.size(_current())} redirected, {text.size(_peak())} at peak\n"
+    current, peak = text.size(_current(device)), text.size(_peak(device))
+    return f"forcecpu keeps this program on the CPU: {current} redirected, {peak} at peak\n"

@@ -31,7 +31,7 @@ class _Created:
 
 class Stream(_Created, streams.Stream, *compat.stream_bases("Stream")):  # type: ignore[misc]
     _ids = itertools.count()
-    device = devices.ANY_GPU
+    device = property(lambda self: devices.device_for[devices.gpus[self.device_index]])
     priority = stream_id = device_index = 0
 
     def __init__(self, device: Any = None, priority: int = 0, **kwargs: Any) -> None:
@@ -64,7 +64,7 @@ class Stream(_Created, streams.Stream, *compat.stream_bases("Stream")):  # type:
 
 class Event(_Created, streams.Event, *compat.stream_bases("Event")):  # type: ignore[misc]
     _misuse = ValueError
-    device = devices.ANY_GPU
+    device = devices.device_for[devices.gpus[0]]
     cuda_event = 0
     wait = nothing
 

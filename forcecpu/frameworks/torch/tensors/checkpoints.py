@@ -35,7 +35,6 @@ def install(patches: Patches) -> None:
 def _keep_placement(patches: Patches) -> None:
     patches.wrap(torch.UntypedStorage, "cpu", _cpu)
     patches.wrap(torch.UntypedStorage, "clone", _clone)
-    patches.wrap(torch.serialization, "_get_restore_location", _restorer, optional=True)
 
 
 def _restore(storage: Any, location: Any) -> Any:
@@ -47,22 +46,6 @@ def _restore(storage: Any, location: Any) -> Any:
     return storage
 
 
-def _restorer(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-    """A tensor on the GPU is saved as the CPU's, so that the file opens anywhere. Its placement is lost in that."""
-    restore, location = wrapped(*args, **kwargs), args[0]
-    where = None if location is None or isinstance(location, dict) else devices.placement_of(location)
-    if where is False and not devices.is_host(location):
-        return restore
-
-    def restore_with_placement(storage: Any, tag: Any) -> Any:
-        result = restore(storage, tag)
-        if where is None:
-            placement.mark_unknown(result)
-        else:
-            placement.mark_storage(result, where)
-        return result
-
-    return restore_with_placement
 
 
 def _copy(storage: Any, where: devices.Placement) -> Any:
@@ -72,8 +55,8 @@ def _copy(storage: Any, where: devices.Placement) -> Any:
 
 
 def _upload(storage: Any, api: str, name: str) -> Any:
-    gpu, origin = devices.gpu_named(name), first_request.fired and placement.of_storage(storage)
-    if origin and not devices.differ(origin, gpu):
+    gpu = devices.gpu_named(name)
+    if first_request.fired and placement.of_storage(storage) is gpu:
         return storage
     return _copy(storage, gpu) if request("allocation", api, name, storage.nbytes()) else None
 
@@ -102,11 +85,8 @@ def _cpu(wrapped: Any, storage: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _clone(wrapped: Any, storage: Any, args: Any, kwargs: Any) -> Any:
-    """`copy.deepcopy` of a model leaves the copy on the same device."""
     result = wrapped(*args, **kwargs)
-    where = placement.of_storage(storage)
-    if where is not None:
-        placement.mark_storage(result, where)
+    placement.mark_storage(result, placement.of_storage(storage))
     return result
 
 

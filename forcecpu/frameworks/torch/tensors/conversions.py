@@ -1,60 +1,79 @@
-"""Copies, changes of dtype and exports of one tensor, which leave its placement known."""
+"""Changes to half, deep copies and exports of one tensor."""
 
 from __future__ import annotations
 
 import functools
+from types import FrameType
 from typing import Any
 
 import torch
 import torch.utils.dlpack
 
+from ....introspection import frames, handlers
 from ....patching.patches import Patches
 from ...common.stubs import Function
 from ..core import overrides, placement
-from ..core.triggers import first_request, notice
+from ..core.tracking import untracked
+from ..core.triggers import first_request, notice, request
+from . import transfers
 
-_METHODS = "clone contiguous float double long int short char byte bool".split()
 _REDUCING = {"half": torch.float16, "bfloat16": torch.bfloat16, "chalf": torch.complex32}
+_REFUSAL = "can't convert {} device type tensor to numpy. Use Tensor.cpu() to copy the tensor to host memory first."
 
 
-@first_request.defers
 def install(patches: Patches) -> None:
-    def show_real_clone(module: Any) -> None:
-        if hasattr(module, "FakeCopyMode"):
-            patches.wrap(module.FakeCopyMode, "__torch_function__", _with_real_clone)
+    for name, dtype in _REDUCING.items():
+        overrides.patch_method(patches, name, functools.partial(_reducing, dtype))
+    first_request.add(patches, _install_for_gpu_tensors)
 
-    for name in (*_METHODS, *_REDUCING):
-        overrides.patch_method(patches, name, functools.partial(_keeping_placement, _REDUCING.get(name)))
+
+def _install_for_gpu_tensors(patches: Patches) -> None:
     overrides.patch_method(patches, "numpy", _wrap_numpy)
     patches.wrap(torch.utils.dlpack, "from_dlpack", _from_dlpack)
-    patches.on_import("torch._subclasses.fake_tensor", show_real_clone)
+    for kind in placement.PLAIN:
+        patches.wrap(kind, "__deepcopy__", lambda *call: untracked(_deep_copy, *call))
 
 
-def _keeping_placement(reduced: torch.dtype | None, original: Function) -> Function:
+def _reducing(dtype: torch.dtype, original: Function) -> Function:
     def convert(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if reduced is not None:
-            notice(reduced)
-        result = original(self, *args, **kwargs)
-        if result is not self and type(self) in placement.PLAIN:
-            placement.mark(result, placement.of(self))
-        return result
+        notice(dtype)
+        if not first_request.fired:
+            return original(self, *args, **kwargs)
+        return untracked(transfers.move, "", dtype, original, self, args, kwargs)
 
     return convert
 
 
-def _with_real_clone(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-    """The mode with which the compiler copies a module knows `clone` by identity."""
-    return wrapped(placement.clone, *args[1:], **kwargs) if args[0] is torch.Tensor.clone else wrapped(*args, **kwargs)
+def _deep_copy(wrapped: Any, tensor: Any, args: Any, kwargs: Any) -> Any:
+    if tensor is None:
+        # torch calls it again, unbound, on behalf of a subclass or a mode.
+        return wrapped(*args, **kwargs)
+    if gpu := placement.of(tensor):
+        request("allocation", "copy.deepcopy", gpu.name, placement.size_of(tensor))
+    return placement.mark(wrapped(*args, **kwargs), gpu)
 
 
 def _wrap_numpy(original: Function) -> Function:
     def numpy(self: Any, *args: Any, **kwargs: Any) -> Any:
-        # `force` downloads. Without it a GPU refuses, so this is a CPU branch, which may write through the array.
-        if kwargs.get("force") and first_request.fired and placement.of(self) is not False:
-            self = self.detach().cpu()
-        return original(self, *args, **kwargs)
+        if first_request.fired and (gpu := placement.of(self)):
+            if kwargs.get("force"):
+                self = self.detach().cpu()
+            elif _expects_refusal(frames.call_site()):
+                raise TypeError(_REFUSAL.format(gpu.name))
+        # Otherwise this is a CPU branch, which may write through the array.
+        return untracked(lambda: original(self, *args, **kwargs))
 
     return numpy
+
+
+def _expects_refusal(asker: FrameType) -> bool:
+    """Whether the program has a way round a GPU's refusal. Further up, a handler for everything is not meant for it."""
+    frame: FrameType | None = asker
+    while frame is not None:
+        if frames.owner(frame) >= frames.LIBRARY and (handler := handlers.catching(frame, TypeError)):
+            return handler.carries_on and (frame is asker or not handler.catches_everything)
+        frame = frame.f_back
+    return False
 
 
 def _from_dlpack(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:

@@ -41,11 +41,11 @@ def gpu_name(api: str, from_tensor: bool) -> str | None:
 
 def _context_init(wrapped: Any, context: Any, args: Any, kwargs: Any) -> None:
     device = args[0] if args else kwargs.get("device")
-    name = devices.gpu_name(device) or (devices.name_for("cuda", device) if devices.placement_of(device) else None)
+    name = devices.gpu_name(device)
     if name is not None:
         state.default_was_gpu = True
         if request("device", "torch.set_default_device", name):
-            args, kwargs = (devices.CPU,), {}
+            args, kwargs = (devices.device_for[devices.gpu_named(name)],), {}
     wrapped(*args, **kwargs)
     context.asked_for = name
 

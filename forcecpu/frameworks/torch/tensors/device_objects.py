@@ -1,4 +1,4 @@
-"""`torch.device` itself: a stand-in keeps its placement when it is copied, printed, compared or taken apart."""
+"""`torch.device` itself. A stand-in answers the program as its GPU would, and torch as the CPU."""
 
 from __future__ import annotations
 
@@ -12,64 +12,91 @@ from ....patching.patches import Patches
 from ....queries import answers
 from ...common.stubs import Function
 from ..core import devices
-from ..core.devices import CPU, Device, Placement, placement_of
+from ..core.devices import PICKLED_INDEX, Device, VirtualGpu, placement_of
 from ..core.triggers import first_request
-from . import source_scan
 from .device_properties import asked_by_program
+
+_hash_of, _repr_of, _reduce = Device.__hash__, Device.__repr__, Device.__reduce__
+_read_type, _read_index = Device.type.__get__, Device.index.__get__
 
 
 def install_hidden(patches: Patches) -> None:
-    source_scan.devices_named.add(patches, lambda late: c_types.patch_call(late, Device, _construct))
+    c_types.patch_call(patches, Device, _construct)
     first_request.add(patches, _install_for_stand_ins)
 
 
 def _install_for_stand_ins(patches: Patches) -> None:
     c_types.patch_getter(patches, Device, "index", _index)
     c_types.patch_getter(patches, Device, "type", _type)
-    c_types.patch_methods(patches, Device, __eq__=_equal, __ne__=_unequal, __str__=_text, __deepcopy__=_itself)
+    c_types.patch_methods(
+        patches, Device, __eq__=_equal, __ne__=_unequal, __hash__=_hash, __str__=_text, __repr__=_repr, __reduce__=_pickled
+    )
 
 
 def _construct(construct: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    if args and (where := placement_of(args[0])) is not False:
+    if args and (gpu := placement_of(args[0])):
         construct(*args, **kwargs)
         index = args[1] if len(args) > 1 else kwargs.get("index")
-        return devices.device_for[where if index is None else devices.gpus[index]]
+        return devices.device_for[gpu if index is None else devices.gpus[index]]
     if len(args) == 1 and not kwargs and type(args[0]) not in (str, Device) and (name := devices.gpu_name(args[0])):
         # A CPU build has no accelerator for an integer to mean.
         return construct(name)
-    return construct(*args, **kwargs)
+    device = construct(*args, **kwargs)
+    if len(args) == 2 and _read_type(device) == "cpu" and (_read_index(device) or 0) >= PICKLED_INDEX:
+        return devices.device_for[devices.gpus[_read_index(device) - PICKLED_INDEX]]
+    return device
+
+
+def _pickled(device: Any) -> Any:
+    gpu = placement_of(device)
+    return (Device, ("cpu", PICKLED_INDEX + gpu.index)) if gpu else _reduce(device)
+
+
+def _on_gpu(device: Any) -> Any:
+    """The device that a stand-in would be. Any other is returned as it is."""
+    gpu = placement_of(device)
+    return devices.parse(gpu.name) if gpu else device
+
+
+def _hash(device: Any) -> int:
+    return _hash_of(_on_gpu(device))
 
 
 def _index(read: Function) -> Function:
     def index(device: Any) -> Any:
-        where = placement_of(device)
-        return devices.index_for(where) if where is not False and asked_by_program() else read(device)
+        gpu = placement_of(device)
+        return gpu.index if gpu and asked_by_program() else read(device)
 
     return index
 
 
 def _type(read: Function) -> Function:
     def device_type(device: Any) -> Any:
-        where = placement_of(device)
-        if where is False or not asked_by_program():
-            return read(device)
-        answer = answers.answer_for_gpu_tensor("torch", "torch.device.type", "cuda", "cpu", "cuda", _getframe(1))
-        return devices.text_for[where] if answer == "cpu" else answer
+        gpu = placement_of(device)
+        return _name(gpu, "torch.device.type", gpu.type) if gpu else read(device)
 
     return device_type
 
 
 def _text(device: Any) -> str:
-    where = placement_of(device)
-    if where is False or not asked_by_program():
-        return devices.text_of(device)
-    name = f"cuda:{devices.index_for(where)}"
-    answer = answers.answer_for_gpu_tensor("torch", "str(torch.device)", "cuda", "cpu", name, _getframe(1))
-    return devices.text_for[where] if answer == "cpu" else answer
+    gpu = placement_of(device)
+    return _name(gpu, "str(torch.device)", gpu.name) if gpu else devices.text_of(device)
 
 
-def _itself(device: Any, memo: Any) -> Any:
-    return device
+def _name(gpu: VirtualGpu, api: str, gpu_answer: str) -> str:
+    frame = _getframe(2)
+    if frames.owner(frame) > frames.FRAMEWORK:
+        answer = answers.answer_for_gpu_tensor("torch", api, gpu.type, "cpu", gpu_answer, frame)
+        if answer != "cpu":
+            return answer
+    return devices.text_for[gpu]
+
+
+def _repr(device: Any) -> str:
+    gpu, text, frame = placement_of(device), _repr_of(device), _getframe(1)
+    if not gpu or frames.owner(frame) <= frames.FRAMEWORK:
+        return text
+    return answers.answer_for_gpu_tensor("torch", "repr(torch.device)", gpu.type, text, _repr_of(_on_gpu(device)), frame)
 
 
 def _comparison(when_equal: bool) -> Callable[[Any, Any], Any]:
@@ -77,34 +104,14 @@ def _comparison(when_equal: bool) -> Callable[[Any, Any], Any]:
         same = devices.equal(first, second)
         if same is NotImplemented:
             return same
-        truth = same is when_equal
-        if first is second or _equal_on_gpus(first, second) in (None, same):
+        truth, gpu = same is when_equal, placement_of(first) or placement_of(second)
+        if not gpu or first is second or frames.owner(frame := _getframe(1)) <= frames.FRAMEWORK:
             return truth
-        frame = _getframe(1)
-        # The standard library counts here, for unittest's assertEqual.
-        if frames.owner(frame) <= frames.FRAMEWORK:
+        if devices.equal(_on_gpu(first), _on_gpu(second)) is same:
             return truth
-        return answers.answer_for_gpu_tensor("torch", "torch.device.__eq__", "cuda", truth, not truth, frame)
+        return answers.answer_for_gpu_tensor("torch", "torch.device.__eq__", gpu.type, truth, not truth, frame)
 
     return compare
 
 
 _equal, _unequal = _comparison(True), _comparison(False)
-
-
-def _equal_on_gpus(first: Any, second: Any) -> bool | None:
-    """What the comparison would give with real GPUs, if a stand-in takes part and that can be told."""
-    where, other = placement_of(first), second
-    if where is False:
-        where, other = placement_of(second), first
-    if where is False:
-        return None
-    other_where: Placement = placement_of(other)
-    if other_where is not False:
-        return not devices.differ(where, other_where)
-    if devices.equal(other, CPU):
-        return False
-    # A tensor's device always has an index, so it never equals plain "cuda".
-    if devices.gpu_name(other) is None or other.index is None:
-        return None
-    return not isinstance(where, devices.VirtualGpu) or where.index == other.index

@@ -9,7 +9,7 @@ from ....introspection import frames
 from ....patching.patches import Patches
 from ....queries import answers
 from ...common.stubs import Function
-from ..core import devices, overrides, placement
+from ..core import devices, overrides, placement, tracking
 from ..core.devices import CPU
 from ..core.triggers import first_request
 
@@ -30,12 +30,21 @@ def asked_by_program() -> bool:
     return frames.owner(_getframe(2)) >= frames.LIBRARY
 
 
+def _real(read: Function, tensor: Any) -> Any:
+    """The mode has no use for these facts, and a subclass may have its own."""
+    if type(tensor) not in placement.PLAIN:
+        return tracking.untracked(read, tensor)
+    with placement.without_overrides():
+        return read(tensor)
+
+
 def _is_cuda(read: Function) -> Function:
     def is_cuda(tensor: Any) -> Any:
-        real = read(tensor)
+        real = _real(read, tensor) if first_request.fired else read(tensor)
         if real is not False or not asked_by_program():
             return real
-        would_be = first_request.fired and placement.of(tensor) is not False
+        gpu = first_request.fired and placement.of(tensor)
+        would_be = bool(gpu and gpu.type == "cuda")
         return answers.is_on_gpu("torch", "torch.Tensor.is_cuda", "cuda", would_be, _getframe(1))
 
     return is_cuda
@@ -43,29 +52,29 @@ def _is_cuda(read: Function) -> Function:
 
 def _is_cpu(read: Function) -> Function:
     def is_cpu(tensor: Any) -> Any:
-        real = read(tensor)
-        if real is not True or not asked_by_program() or placement.of(tensor) is False:
+        real = _real(read, tensor)
+        if real is not True or not asked_by_program() or not (gpu := placement.of(tensor)):
             return real
-        return answers.answer_for_gpu_tensor("torch", "torch.Tensor.is_cpu", "cuda", True, False, _getframe(1))
+        return answers.answer_for_gpu_tensor("torch", "torch.Tensor.is_cpu", gpu.type, True, False, _getframe(1))
 
     return is_cpu
 
 
 def _device(read: Function) -> Function:
     def device(tensor: Any) -> Any:
-        real = read(tensor)
+        real = _real(read, tensor)
         if type(real) is not devices.Device or not devices.equal(real, CPU):
             return real
-        return devices.device_for[placement.of_storage(placement.storage_of(tensor))]
+        return devices.device_for[placement.of(tensor)]
 
     return device
 
 
 def _get_device(original: Function) -> Function:
     def get_device(tensor: Any) -> Any:
-        index = original(tensor)
-        if index == -1 and first_request.fired and asked_by_program() and (where := placement.of(tensor)) is not False:
-            return devices.index_for(where)
+        index = _real(original, tensor)
+        if index == -1 and first_request.fired and asked_by_program() and (gpu := placement.of(tensor)):
+            return gpu.index
         return index
 
     return get_device

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from ....accounting import policy
 from ....patching.patches import Patches
+from ...common import trees
+from ...common.stubs import Function
 from .. import compat
-from ..core import devices, placement
+from ..core import devices, placement, tracking
 from ..core.devices import CPU, gpu_name
-from ..core.placement import is_own
+from ..core.placement import is_own, thread
 from ..core.state import state
-from ..core.triggers import first_request
-from . import defaults, pinned, random, source_scan, transfers
+from ..core.tracking import untracked
+from ..core.triggers import first_request, notice
+from . import defaults, pinned, transfers
 
 # These build on the host and then move, which the kernels in `factory_kernels` cannot catch on a CPU build.
 _FROM_DATA = """tensor as_tensor asarray sparse_coo_tensor sparse_compressed_tensor sparse_csr_tensor
@@ -27,25 +29,30 @@ _FROM_NOTHING = """arange range linspace logspace eye empty empty_strided empty_
     _empty_affine_quantized _empty_per_channel_affine_quantized _sparse_coo_tensor_unsafe""".split()
 _FROM_TEMPLATE = """empty_like zeros_like ones_like full_like rand_like randn_like randint_like Tensor.new_empty
     Tensor.new_empty_strided Tensor.new_zeros Tensor.new_ones Tensor.new_full Tensor.new""".split()
-_SHARING = ("torch.as_tensor", "torch.asarray")
+_OBEYING_CONTEXT = ("torch.tensor", "torch.as_tensor", "torch.asarray")
+_SHARING = {*_OBEYING_CONTEXT[1:], "torch.Tensor.new", *(f"torch.{path}" for path in _FROM_DATA if "sparse" in path)}
 
 
 def install(patches: Patches) -> None:
-    _wrap(patches, _FROM_DATA)
-    # A wrapper costs a fifth of `torch.zeros(2)`, so programs that cannot need one are spared.
-    source_scan.devices_named.add(patches, lambda late: _wrap(late, _FROM_NOTHING + _FROM_TEMPLATE))
+    for path in (*_FROM_DATA, *_FROM_NOTHING, *_FROM_TEMPLATE):
+        parent, _, name = path.rpartition(".")
+        owner = getattr(torch, parent, None) if parent else torch
+        if owner is not None:
+            patches.wrap(owner, name, _factory(f"torch.{path}"), optional=True)
+    first_request.add(patches, lambda _: setattr(tracking.tracking, "with_device", _unwrapped_factory))
 
 
-def allocate(api: str, name: str, make: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+def allocate(api: str, name: str, make: Function, args: Any, kwargs: dict[str, Any], logged: bool = True) -> Any:
     """Runs a factory that was asked for the GPU `name`."""
     if not policy.on_cpu():
         policy.request("allocation", "torch", api, name, _size_unallocated(make, args, kwargs))
         with policy.already_counted():
             return make(*args, **kwargs)
     first_request.fire()
+    gpu = devices.gpu_named(name)
     try:
         with policy.already_counted():
-            result = make(*args, **{**kwargs, "device": CPU})
+            result = tracking.run_on(gpu, make, *args, **{**kwargs, "device": CPU})
     except (RuntimeError, MemoryError) as error:
         # It may be too large for the host as well, and is still an attempt.
         if nbytes := _size_unallocated(make, args, kwargs):
@@ -54,79 +61,95 @@ def allocate(api: str, name: str, make: Callable[..., Any], args: Any, kwargs: d
             # Programs catch this, or look for its words, to try a smaller size.
             raise torch.cuda.OutOfMemoryError(f"CUDA out of memory, with the host's in its place: {error}") from None
         raise
-    policy.request("allocation", "torch", api, name, placement.size_of(result))
-    return transfers.place(result, devices.gpu_named(name))
+    if logged:
+        policy.request("allocation", "torch", api, name, placement.size_of(result))
+    return transfers.place(result, gpu)
 
 
-def _wrap(patches: Patches, paths: list[str]) -> None:
-    for path in paths:
-        parent, _, name = path.rpartition(".")
-        owner = getattr(torch, parent, None) if parent else torch
-        if owner is not None:
-            patches.wrap(owner, name, _factory(f"torch.{path}", path in _FROM_NOTHING), optional=True)
 
 
-def _factory(api: str, from_nothing: bool) -> Any:
-    shares = api in _SHARING
-    obeys_context = shares or api == "torch.tensor"
-    draws = api.rpartition(".")[2] in random.FACTORIES
-
+def _factory(api: str) -> Any:
     def factory(wrapped: Any, instance: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        if not kwargs and not first_request.fired and not state.default_was_gpu and len(args) < 3:
+        if first_request.fired or state.default_was_gpu or len(args) == 3:
+            return untracked(_create, api, wrapped, instance, args, kwargs, thread.running is None)
+        if not kwargs:
             return wrapped(*args)
-        if api == "torch.as_tensor" and len(args) == 3:
-            args, kwargs = args[:2], {**kwargs, "device": args[2]}
-        if kwargs.get("pin_memory"):
-            return pinned.allocate(api, wrapped, args, kwargs)
-        source = instance if instance is not None else args[0] if args else kwargs.get("input", kwargs.get("data"))
-        follows = isinstance(source, torch.Tensor) and (not from_nothing or api == "torch.normal")
-        device = kwargs.get("device")
-        if device is not None:
-            name = gpu_name(device)
-        else:
-            name = defaults.gpu_name(api, follows) if obeys_context or not follows else None
-        if name is not None:
-            return (
-                _share_or_copy(api, name, wrapped, args, kwargs)
-                if shares
-                else allocate(api, name, wrapped, args, kwargs)
-            )
-        if not first_request.fired:
-            return wrapped(*args, **kwargs)
-        if device is None:
-            where = placement.of(source) if follows else False
-        else:
-            where = devices.placement_of(device)
-        if draws and where is False and state.host_generator is not None:
-            result = random.draw_on_host(wrapped, args, kwargs)
-        else:
-            result = wrapped(*args, **kwargs)
-        if api == "torch.Tensor.new" and where is not False and args and hasattr(args[0], "__array_interface__"):
-            # The CPU's `new` shares memory with an array, and the GPU's cannot.
-            result = result.clone()
-        if shares and _is_alias(result, source):
-            return result if device is None else transfers.finish_move(result, result, device)
-        return result if "out" in kwargs else transfers.place(result, where)
+        if "device" in kwargs or "pin_memory" in kwargs:
+            return untracked(_create, api, wrapped, instance, args, kwargs, True)
+        if type(kwargs.get("dtype")) is torch.dtype:
+            notice(kwargs["dtype"])
+        return wrapped(*args, **kwargs)
 
     return factory
 
 
-def _share_or_copy(api: str, name: str, make: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
-    """`as_tensor` and `asarray` share memory with a source that is already on the GPU, and copy any other."""
-    source = args[0] if args else kwargs.get("data", kwargs.get("obj"))
+def _unwrapped_factory(function: Function, args: Any, kwargs: dict[str, Any]) -> Any:
+    name = str(getattr(function, "__name__", function)).partition(".")[0]
+    return _create(f"torch.{name}", function, None, args, kwargs, True)
+
+
+def _create(api: str, make: Function, instance: Any, args: Any, kwargs: dict[str, Any], by_program: bool) -> Any:
+    """`by_program` is false inside an operator, whose temporaries follow its arguments and are no attempts."""
+    if api == "torch.as_tensor" and len(args) == 3:
+        args, kwargs = args[:2], {**kwargs, "device": args[2]}
+    if kwargs.get("pin_memory"):
+        return pinned.allocate(api, make, args, kwargs)
+    sources, device = _sources(api, instance, args, kwargs), kwargs.get("device")
+    if device is not None:
+        name, named = gpu_name(device), not devices.placement_of(device)
+    else:
+        name = defaults.gpu_name(api, bool(sources)) if not sources or api in _OBEYING_CONTEXT else None
+        named = name is not None
+        if not named and (gpu := first_request.fired and placement.among(sources)):
+            name = gpu.name
+    if name is not None:
+        create = _share_or_copy if api in _SHARING else allocate
+        return create(api, name, make, args, kwargs, named or by_program)
+    result = tracking.run_on(False, make, *args, **kwargs)
+    if not first_request.fired:
+        if type(result) in placement.PLAIN:
+            notice(result.dtype)
+        return result
+    if api in _SHARING and any(placement.of(each) and _is_alias(result, each) for each in sources):
+        return transfers.copy_to(result, False)
+    return transfers.place(result, False)
+
+
+def _sources(api: str, instance: Any, args: Any, kwargs: dict[str, Any]) -> list[Any]:
+    """The tensors whose device the result takes, if it is given none."""
+    if instance is not None:
+        return [instance]
+    if "out" in kwargs:
+        given = [kwargs["out"]]
+    elif api == "torch.normal" or "sparse" in api:
+        given = [*args, *kwargs.values()]
+    elif api[len("torch.") :] in _FROM_NOTHING:
+        return []
+    else:
+        given = args[:1] or [kwargs.get(name) for name in ("input", "data", "obj", "tensor_list")]
+        if "nested" in api:
+            return list(trees.find(torch.Tensor, given))
+    return [value for value in given if isinstance(value, torch.Tensor)]
+
+
+def _share_or_copy(api: str, name: str, make: Function, args: Any, kwargs: dict[str, Any], logged: bool) -> Any:
+    """For the factories that share memory with their data, which they can only if it is on the same GPU."""
+    given = [*args, *kwargs.values()]
+    tensors = [value for value in given if isinstance(value, torch.Tensor)]
     if not policy.on_cpu():
-        if isinstance(source, torch.Tensor) and gpu_name(source.device):
+        if tensors and all(gpu_name(tensor.device) for tensor in tensors):
             return make(*args, **kwargs)
         return allocate(api, name, make, args, kwargs)
-    origin = isinstance(source, torch.Tensor) and first_request.fired and placement.of(source)
-    if origin and not devices.differ(origin, devices.gpu_named(name)):
-        return transfers.place(make(*args, **{**kwargs, "device": CPU}), origin)
+    gpu = devices.gpu_named(name)
+    if tensors and all(placement.of(tensor) is gpu for tensor in tensors):
+        first_request.fire()
+        return transfers.place(make(*args, **{**kwargs, "device": CPU}), gpu)
 
     def copying(*args: Any, **kwargs: Any) -> Any:
         result = make(*args, **kwargs)
-        return result.clone() if _is_alias(result, source) else result
+        return result.clone() if any(_is_alias(result, source) for source in tensors or given[:1]) else result
 
-    return allocate(api, name, copying, args, kwargs)
+    return allocate(api, name, copying, args, kwargs, logged)
 
 
 def _is_alias(result: Any, source: Any) -> bool:
@@ -136,11 +159,10 @@ def _is_alias(result: Any, source: Any) -> bool:
     if result is source or not can_tell:
         return True
     storage = placement.storage_of(result)
-    other = placement.storage_of(source) if isinstance(source, torch.Tensor) else None
-    return storage is not None and (not is_own(storage) or (other is not None and other._cdata == storage._cdata))
+    return storage is not None and (not is_own(storage) or placement.shares_memory(result, source))
 
 
-def _size_unallocated(make: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> int | None:
+def _size_unallocated(make: Function, args: Any, kwargs: dict[str, Any]) -> int | None:
     harmless = {key: value for key, value in kwargs.items() if key not in ("generator", "out")}
     try:
         with policy.already_counted():

@@ -9,7 +9,7 @@ import torch
 from ....patching.patches import Patches
 from ...common.stubs import nothing
 from .. import compat
-from ..core import devices
+from ..core import devices, tracking
 from ..core.dispatch import Kernels, operator, registered_for
 from . import factories
 
@@ -30,6 +30,7 @@ def install_hidden(patches: Patches) -> None:
 
 def _kernel(op: Any, api: str) -> Any:
     def kernel(*args: Any, **kwargs: Any) -> Any:
-        return factories.allocate(api, devices.gpu_name(kwargs.get("device")) or "cuda", op, args, kwargs)
+        name = devices.gpu_name(kwargs.get("device")) or "cuda"
+        return tracking.untracked(factories.allocate, api, name, op, args, kwargs)
 
     return kernel

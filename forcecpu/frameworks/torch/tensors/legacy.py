@@ -8,12 +8,18 @@ from typing import Any
 import torch
 
 from ....accounting import policy
+from ....introspection import frames
+from ....patching import c_types
 from ....patching.patches import Patches
 from ....queries import answers
 from .. import compat
 from ..core import devices, overrides, placement
+from ..core.tracking import untracked
 from ..core.triggers import first_request
 from . import modules, transfers
+
+_HostType: Any = type(torch.FloatTensor)
+_is_instance = vars(_HostType)["__instancecheck__"]
 
 
 class CudaTensorType(type):
@@ -31,7 +37,7 @@ class CudaTensorType(type):
             return cls.original(*args, **kwargs)
         first_request.fire()
         result = cls.host(*args, **rest)
-        if placement.of(result):
+        if any(isinstance(argument, torch.Tensor) for argument in args) and placement.of(result):
             return result
         policy.request("allocation", "torch", api, name, placement.size_of(result))
         # The host type shares memory with an array or a tensor that it is given.
@@ -39,8 +45,8 @@ class CudaTensorType(type):
         return (transfers.place if is_fresh else transfers.copy_to)(result, devices.gpu_named(name))
 
     def __instancecheck__(cls, instance: Any) -> bool:
-        if first_request.fired and isinstance(instance, cls.host):
-            return placement.of(instance) is not False
+        if first_request.fired and _is_instance(cls.host, instance):
+            return bool(placement.of(instance)) and _answer("isinstance", False, True)
         return isinstance(instance, cls.original)
 
     def __getattr__(cls, name: str) -> Any:
@@ -66,6 +72,18 @@ def install(patches: Patches) -> None:
             patches.set(_resolve(original.__module__), original.__name__, stand_in, rebind=True)
     overrides.patch_method(patches, "type", _wrap_type)
     patches.wrap(torch.nn.Module, "type", _module_type)
+    first_request.add(patches, lambda late: c_types.patch_methods(late, _HostType, __instancecheck__=_is_host_instance))
+
+
+def _is_host_instance(kind: Any, instance: Any) -> bool:
+    return _is_instance(kind, instance) and (not placement.of(instance) or _answer("isinstance", True, False))
+
+
+def _answer(api: str, cpu_answer: Any, gpu_answer: Any) -> Any:
+    frame = frames.caller()
+    if frames.owner(frame) == frames.FRAMEWORK:
+        return cpu_answer
+    return answers.answer_for_gpu_tensor("torch", api, "cuda", cpu_answer, gpu_answer, frame)
 
 
 def host_type(kind: Any) -> Any:
@@ -96,28 +114,26 @@ def _size_on_host(host: Any, args: Any, kwargs: Any) -> int | None:
 
 def _wrap_type(original: Callable[..., Any]) -> Callable[..., Any]:
     def type(self: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
-        if dtype is None:
-            name = original(self, dtype, *args, **kwargs)
-            if not first_request.fired or not isinstance(name, str) or placement.of(self) is False:
-                return name
-            gpu_name = name.replace(".", ".cuda.", 1)
-            return answers.pretend_if_required("torch", "torch.Tensor.type", "cuda", name, gpu_name)
-        if isinstance(dtype, torch.dtype):
-            result = original(self, dtype, *args, **kwargs)
-            return transfers.finish_move(self, result, dtype) if first_request.fired else result
-        host = host_type(dtype)
-        if host is None:
-            result = original(self, dtype, *args, **kwargs)
-            # A name may be another tensor's `type()` fed back, which says nothing of its placement.
-            target = devices.UNKNOWN if isinstance(dtype, str) and not placement.of(self) else devices.CPU
-            return transfers.finish_move(self, result, target) if first_request.fired else result
-        # A type names no GPU, so a tensor that is on one stays there.
-        origin = placement.of(self)
-        gpu = f"cuda:{origin.index}" if isinstance(origin, devices.VirtualGpu) else "cuda"
-        result = transfers.upload_converting(self, "torch.Tensor.type", gpu, {"dtype": host.dtype})
-        return original(self, real(dtype), *args, **kwargs) if result is None else result
+        if dtype is not None:
+            return untracked(_convert, original, self, dtype, args, kwargs)
+        name = untracked(lambda: original(self, dtype, *args, **kwargs))
+        if first_request.fired and isinstance(name, str) and placement.of(self):
+            return _answer("torch.Tensor.type", name, name.replace(".", ".cuda.", 1))
+        return name
 
     return type
+
+
+def _convert(original: Callable[..., Any], tensor: Any, kind: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    host = host_type(kind)
+    if host is None:
+        # torch is told the CPU's name for every tensor, so feeding one back moves nothing.
+        stays = isinstance(kind, torch.dtype) or (isinstance(kind, str) and frames.called_by_framework())
+        return transfers.move("", None if stays else devices.CPU, original, tensor, (kind, *args), kwargs)
+    # A type names no GPU, so a tensor that is on one stays there.
+    origin = placement.of(tensor)
+    result = transfers.upload(tensor, "torch.Tensor.type", origin.name if origin else "cuda", {"dtype": host.dtype})
+    return original(tensor, real(kind), *args, **kwargs) if result is None else result
 
 
 def _module_type(wrapped: Any, module: Any, args: Any, kwargs: Any) -> Any:

@@ -12,7 +12,7 @@ import torch
 from ....accounting import policy
 from ....patching.patches import Patches
 from .. import compat
-from ..core import devices, placement
+from ..core import devices, placement, tracking
 from ..core.devices import gpu_name
 from ..core.triggers import first_request, notice, request
 
@@ -25,7 +25,6 @@ def install(patches: Patches) -> None:
     patches.wrap(Module, "to", _to)
     patches.wrap(Module, "to_empty", _to_empty)
     patches.redirect(compat.compiled_nn, "_parse_to", _parse_to)
-    first_request.add(patches, lambda late: late.redirect(Module, "_apply", _keeping_placement))
 
 
 def tensors_of(module: Any) -> list[Any]:
@@ -37,6 +36,12 @@ def tensors_of(module: Any) -> list[Any]:
 
 def move(module: Any, api: str, name: str, dtype: Any, run: Callable[[], Any]) -> Any:
     """Accounts for the upload that `run` is about to make of `module`."""
+    tracking.untracked(_account_for, module, api, name, dtype)
+    with policy.already_counted():
+        return run()
+
+
+def _account_for(module: Any, api: str, name: str, dtype: Any) -> None:
     tensors, gpu = tensors_of(module), devices.gpu_named(name)
     arriving = [tensor for tensor in tensors if not _is_on(gpu, tensor)]
     if arriving or not tensors:
@@ -47,17 +52,12 @@ def move(module: Any, api: str, name: str, dtype: Any, run: Callable[[], Any]) -
             for tensor in arriving:
                 _adopt(tensor, gpu)
                 notice(dtype if dtype is not None and tensor.dtype.is_floating_point else tensor.dtype)
-    # The old weights must be free to go as each is replaced.
-    del tensors, arriving
-    with policy.already_counted():
-        return run()
 
 
 def _is_on(gpu: devices.VirtualGpu, tensor: Any) -> bool:
     if not policy.on_cpu():
         return gpu_name(tensor.device) is not None
-    where = first_request.fired and placement.of(tensor)
-    return bool(where) and not devices.differ(where, gpu)
+    return first_request.fired and placement.of(tensor) is gpu
 
 
 def _adopt(tensor: Any, gpu: devices.VirtualGpu) -> None:
@@ -75,10 +75,13 @@ def _upload(device_type: str, wrapped: Any, module: Any, args: Any, kwargs: Any)
 
 
 def _to(wrapped: Any, module: Any, args: Any, kwargs: Any) -> Any:
-    name = gpu_name(args[0] if args else kwargs.get("device"))
+    target = args[0] if args else kwargs.get("device", kwargs.get("tensor"))
+    dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
+    if isinstance(target, torch.Tensor):
+        target, dtype = target.device, target.dtype
+    name = gpu_name(target)
     if name is None:
         return wrapped(*args, **kwargs)
-    dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
     return move(module, "torch.nn.Module.to", name, dtype, lambda: wrapped(*args, **kwargs))
 
 
@@ -98,7 +101,7 @@ def _parse_to(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     target = args[0] if args else kwargs.get("device")
     if first_request.fired and isinstance(target, torch.Tensor):
         device = target.device
-    elif (where := devices.placement_of(target)) is not False:
+    elif where := devices.placement_of(target):
         device = devices.device_for[where]
     elif (name := gpu_name(target)) is not None:
         device = devices.parse(name)
@@ -108,14 +111,3 @@ def _parse_to(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     return (device, *wrapped(*args, **kwargs)[1:])
 
 
-def _keeping_placement(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-    """`model.cuda().half()` leaves the weights on the GPU."""
-    if not args or hasattr(args[0], "keeps_placement"):
-        return wrapped(*args, **kwargs)
-
-    def convert(tensor: Any) -> Any:
-        result = args[0](tensor)
-        return placement.mark(result, placement.of(tensor)) if placement.of(result) is None else result
-
-    convert.keeps_placement = True  # type: ignore[attr-defined]
-    return wrapped(convert, *args[1:], **kwargs)

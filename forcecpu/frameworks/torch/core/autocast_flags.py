@@ -28,17 +28,28 @@ def current() -> Flags:
     )
 
 
-def restore(flags: Flags) -> None:
+def set_gpu(enabled: bool, dtype: torch.dtype) -> None:
     if _BY_DEVICE:
-        for device, enabled, dtype in (("cuda", *flags[:2]), ("cpu", *flags[2:])):
-            _C.set_autocast_enabled(device, enabled)
-            _C.set_autocast_dtype(device, dtype)
+        _C.set_autocast_enabled("cuda", enabled)
+        _C.set_autocast_dtype("cuda", dtype)
     else:
-        _C.set_autocast_enabled(flags.gpu)
-        _C.set_autocast_gpu_dtype(flags.gpu_dtype)
-        _C.set_autocast_cpu_enabled(flags.cpu)
-        if flags.cpu_dtype is torch.bfloat16 or cpu_takes_float16():
-            _C.set_autocast_cpu_dtype(flags.cpu_dtype)
+        _C.set_autocast_enabled(enabled)
+        _C.set_autocast_gpu_dtype(dtype)
+
+
+def set_cpu(enabled: bool, dtype: torch.dtype) -> None:
+    if _BY_DEVICE:
+        _C.set_autocast_enabled("cpu", enabled)
+        _C.set_autocast_dtype("cpu", dtype)
+    else:
+        _C.set_autocast_cpu_enabled(enabled)
+        if dtype is torch.bfloat16 or cpu_takes_float16():
+            _C.set_autocast_cpu_dtype(dtype)
+
+
+def restore(flags: Flags) -> None:
+    set_gpu(flags.gpu, flags.gpu_dtype)
+    set_cpu(flags.cpu, flags.cpu_dtype)
 
 
 @functools.cache

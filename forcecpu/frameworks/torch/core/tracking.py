@@ -1,0 +1,240 @@
+"""Passes placement from an operator's arguments to its results, with a torch function mode in every thread.
+
+The mode lies at the bottom of a thread's stack of modes, and is off the stack while `thread.running` is set.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+
+from ....patching import threads
+from ....patching.patches import Patches
+from ....state import State
+from ...common.stubs import Function
+from .. import compat
+from . import autocast_flags, placement
+from .devices import Placement
+from .placement import Block, Tensor, thread, untyped_storage
+from .triggers import first_request
+
+Rule = Callable[[Function, Any, dict[str, Any]], Any]
+
+# These give a fact about a tensor, or a view, which has its mark already.
+_FACTS = """shape dtype ndim layout requires_grad is_leaf grad_fn data is_sparse is_nested is_quantized is_meta nbytes
+    size dim stride numel nelement element_size is_contiguous is_floating_point is_complex data_ptr untyped_storage
+    item view transpose permute t T squeeze unsqueeze expand detach narrow select chunk unbind requires_grad_""".split()
+
+_Parameter = torch.nn.Parameter
+_count, _at, _push, _pop = compat.function_mode_count, compat.function_mode_at, compat.push_mode, compat.pop_mode
+_any_autocast = compat.is_any_autocast_enabled
+
+
+class _Tracking(State):
+    def __init__(self) -> None:
+        self.is_on = False
+        # The rule for a call with a `device` that no wrapper has seen, such as one through `torch.ops`.
+        self.with_device: Rule = as_it_is
+
+
+class _ThreadEnd:
+    """torch would release a mode after Python has let go of the thread, which can hang."""
+
+    def __init__(self) -> None:
+        self._ident = threading.get_ident()
+
+    def __del__(self, get_ident: Callable[[], int] = threading.get_ident) -> None:
+        if self._ident == get_ident() and _count is not None:
+            _lift()
+
+
+def as_it_is(function: Function, args: Any, kwargs: dict[str, Any]) -> Any:
+    """The rule that leaves results unmarked."""
+    return function(*args, **kwargs)
+
+
+tracking = _Tracking()
+_facts: set[Any] = set()
+_rules: dict[Any, Rule] = {}
+_unusual: set[Any] = set()
+
+
+class _Mode(compat.FunctionMode):  # type: ignore[misc, name-defined]
+    def __torch_function__(self, function: Function, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        """Every operator of a program on the GPU comes through here, so the usual case is spelled out."""
+        where = False
+        if args and (type(args[0]) is Tensor or type(args[0]) is _Parameter):
+            if function not in _unusual:
+                try:
+                    where = untyped_storage(args[0])._forcecpu_gpu
+                except RuntimeError:
+                    where = False
+            elif function in _facts:
+                return function(*args, **kwargs) if kwargs else function(*args)
+        try:
+            if not where or _any_autocast() or (kwargs and "device" in kwargs):
+                thread.running = False
+                return _rules.get(function, _follow_operator)(function, args, kwargs or {})
+            thread.running = where
+            result = function(*args, **kwargs) if kwargs else function(*args)
+        finally:
+            thread.running = None
+        if type(result) is Tensor:
+            try:
+                storage = untyped_storage(result)
+            except RuntimeError:
+                placement.mark_new((result,), where)
+                return result
+            if storage._forcecpu_gpu is None:
+                storage._forcecpu_gpu = where
+                if storage.nbytes() >= Block.smallest_result:
+                    storage._forcecpu_block = Block(where, storage.nbytes())
+        elif isinstance(result, (Tensor, tuple, list)):
+            # Functions such as `broadcast_tensors` return views of all their arguments.
+            placement.mark_new(args, False)
+            placement.mark_new((result,), where)
+        return result
+
+
+_MODE = _Mode()
+
+
+def add_rule(patches: Patches, rule: Rule, *functions: Any) -> None:
+    """For functions whose results are not simply where their arguments are."""
+    for function in filter(None, functions):
+        patches.on_undo(partial(_rules.pop, function, None))
+        _rules[function] = rule
+        _unusual.add(function)
+
+
+def follow(function: Function, args: Any, kwargs: dict[str, Any], otherwise: Placement = False) -> Any:
+    """Calls `function` as one operator: on the GPU if an argument is there, and with its results in the same place."""
+    values = (*args, *kwargs.values()) if kwargs else args
+    where = placement.among(values) or otherwise
+    if where and not thread.running:
+        # A result may be a host argument or its view, as in `host.copy_(gpu)`.
+        placement.mark_new(values, False)
+    result = run_on(where, function, *args, **kwargs)
+    if where:
+        placement.mark_new((result,), where)
+    return result
+
+
+def run_on(where: Placement, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Calls `function` without tracking, for work that is all in one place. The caller marks its results."""
+    outer = thread.running
+    flags = autocast_flags.current() if where and not outer and _any_autocast() else None
+    try:
+        thread.running = where
+        if outer is None:
+            _lift()
+        if flags:
+            # The tensors are really the CPU's, so its autocast has to do the GPU's work.
+            autocast_flags.set_cpu(flags.gpu, flags.gpu_dtype)
+        return function(*args, **kwargs)
+    finally:
+        thread.running = outer
+        if flags:
+            autocast_flags.set_cpu(flags.cpu, flags.cpu_dtype)
+        if outer is None:
+            update_thread()
+
+
+def untracked(function: Function, /, *args: Any) -> Any:
+    """Calls a function of ours that sets its own marks, and whose operators then cost nothing extra."""
+    if thread.running is not None:
+        return function(*args)
+    try:
+        thread.running = False
+        _lift()
+        return function(*args)
+    finally:
+        thread.running = None
+        update_thread()
+
+
+def tracked(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Tracks inside an operator that calls back into the program, as `backward` does."""
+    outer = thread.running
+    try:
+        thread.running = None
+        update_thread()
+        return function(*args, **kwargs)
+    finally:
+        thread.running = outer
+        if outer is not None:
+            _lift()
+
+
+def update_thread() -> None:
+    """Puts the mode on this thread's stack or takes it off, as the state of tracking requires."""
+    if not tracking.is_on or thread.running is not None:
+        _lift()
+    elif not (count := _count()) or _at(0) is not _MODE:
+        if thread.end is None:
+            thread.end = _ThreadEnd()
+        above = [_pop() for _ in range(count)] if count else ()
+        _push(_MODE)
+        for mode in reversed(above):
+            _push(mode)
+
+
+def _lift() -> None:
+    count = _count()
+    if count and _at(0) is _MODE:
+        above = [_pop() for _ in range(count - 1)] if count > 1 else ()
+        _pop()
+        for mode in reversed(above):
+            _push(mode)
+
+
+def _follow_operator(function: Function, args: Any, kwargs: dict[str, Any]) -> Any:
+    if kwargs.get("device") is not None:
+        return tracking.with_device(function, args, kwargs)
+    return follow(function, args, kwargs)
+
+
+def _with_lengths_on_host(function: Function, args: Any, kwargs: dict[str, Any]) -> Any:
+    result = follow(function, args, kwargs)
+    placement.mark(result[1], False)
+    return result
+
+
+@first_request.defers
+def install(patches: Patches) -> None:
+    for member in filter(None, (getattr(Tensor, name, None) for name in _FACTS)):
+        _facts.add(member if callable(member) else member.__get__)
+    _unusual.update(_facts)
+    add_rule(patches, _with_lengths_on_host, *compat.PACKING)
+    add_rule(patches, as_it_is, compat.shape_as_tensor, Tensor.__deepcopy__, Tensor.__reduce_ex__)
+    patches.wrap(threading.Thread, "_bootstrap_inner", _begin_thread)
+    # torch's fused attention layers ask this, and would leave their fast path, which also zeroes the padding.
+    patches.wrap(torch.overrides, "has_torch_function", _call_untracked, rebind=False)
+    patches.on_import("torch.utils._device", lambda module: _patch_context(patches, module.DeviceContext))
+    patches.on_undo(lambda: _switch(False))
+    _switch(True)
+
+
+def _patch_context(patches: Patches, context: type) -> None:
+    """The default device is a mode too, and insists on the bottom of the stack."""
+    for name in ("__enter__", "__exit__"):
+        patches.wrap(context, name, _call_untracked)
+
+
+def _call_untracked(wrapped: Function, _: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    return untracked(as_it_is, wrapped, args, kwargs)
+
+
+def _begin_thread(wrapped: Function, _: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    update_thread()
+    return wrapped(*args, **kwargs)
+
+
+def _switch(is_on: bool) -> None:
+    tracking.is_on = is_on
+    update_thread()
+    threads.call_in_others(update_thread)
