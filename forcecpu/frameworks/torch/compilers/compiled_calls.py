@@ -1,4 +1,4 @@
-"""Placement through `torch.compile`. A compiled call runs without the mode, and its results get their marks after it."""
+"""Placement through `torch.compile`. A compiled call runs without the mode, and its results are marked after it."""
 
 from __future__ import annotations
 

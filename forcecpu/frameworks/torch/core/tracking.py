@@ -63,10 +63,10 @@ _rules: dict[Any, Rule] = {}
 _unusual: set[Any] = set()
 
 
-class _Mode(compat.FunctionMode):  # type: ignore[misc, name-defined]
+class _Mode(compat.FunctionMode):
     def __torch_function__(self, function: Function, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         """Every operator of a program on the GPU comes through here, so the usual case is spelled out."""
-        where = False
+        where: Placement = False
         if args and (type(args[0]) is Tensor or type(args[0]) is _Parameter):
             if function not in _unusual:
                 try:

@@ -46,8 +46,6 @@ def _restore(storage: Any, location: Any) -> Any:
     return storage
 
 
-
-
 def _copy(storage: Any, where: devices.Placement) -> Any:
     result = torch.UntypedStorage(storage.nbytes()).copy_(storage)
     placement.mark_storage(result, where)

@@ -29,7 +29,14 @@ def _install_for_stand_ins(patches: Patches) -> None:
     c_types.patch_getter(patches, Device, "index", _index)
     c_types.patch_getter(patches, Device, "type", _type)
     c_types.patch_methods(
-        patches, Device, __eq__=_equal, __ne__=_unequal, __hash__=_hash, __str__=_text, __repr__=_repr, __reduce__=_pickled
+        patches,
+        Device,
+        __eq__=_equal,
+        __ne__=_unequal,
+        __hash__=_hash,
+        __str__=_text,
+        __repr__=_repr,
+        __reduce__=_pickled,
     )
 
 
@@ -96,7 +103,9 @@ def _repr(device: Any) -> str:
     gpu, text, frame = placement_of(device), _repr_of(device), _getframe(1)
     if not gpu or frames.owner(frame) <= frames.FRAMEWORK:
         return text
-    return answers.answer_for_gpu_tensor("torch", "repr(torch.device)", gpu.type, text, _repr_of(_on_gpu(device)), frame)
+    return answers.answer_for_gpu_tensor(
+        "torch", "repr(torch.device)", gpu.type, text, _repr_of(_on_gpu(device)), frame
+    )
 
 
 def _comparison(when_equal: bool) -> Callable[[Any, Any], Any]:

@@ -66,8 +66,6 @@ def allocate(api: str, name: str, make: Function, args: Any, kwargs: dict[str, A
     return transfers.place(result, gpu)
 
 
-
-
 def _factory(api: str) -> Any:
     def factory(wrapped: Any, instance: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if first_request.fired or state.default_was_gpu or len(args) == 3:

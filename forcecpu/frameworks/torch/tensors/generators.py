@@ -27,7 +27,7 @@ _DRAWS = re.compile(
 _SCRAMBLE = 0x9E3779B9
 
 
-class GpuGenerator(_Generator):
+class GpuGenerator(torch.Generator):
     """A CPU generator whose numbers, for a given seed, are unrelated to the host's."""
 
     def __new__(cls, gpu: VirtualGpu) -> Any:
@@ -38,7 +38,7 @@ class GpuGenerator(_Generator):
         self.manual_seed(super().initial_seed())
 
     @property
-    def device(self) -> Any:  # type: ignore[override]
+    def device(self) -> Any:
         return devices.device_for[self._gpu]
 
     def manual_seed(self, seed: int) -> Any:
@@ -90,7 +90,9 @@ def _intercept_draws(patches: Patches) -> None:
     for op in map(operator, filter(_DRAWS.match, registered_for("CPU"))):
         arguments = [argument.name for argument in op._schema.arguments if not argument.kwarg_only]
         if any(argument.name == "generator" for argument in op._schema.arguments):
-            kernels.intercept(op, _kernel(retrying(op), arguments.index("generator") if "generator" in arguments else None))
+            kernels.intercept(
+                op, _kernel(retrying(op), arguments.index("generator") if "generator" in arguments else None)
+            )
 
 
 def _kernel(draw: Kernel, position: int | None) -> Kernel:

@@ -109,5 +109,3 @@ def _parse_to(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     else:
         return wrapped(*args, **kwargs)
     return (device, *wrapped(*args, **kwargs)[1:])
-
-
