@@ -131,7 +131,7 @@ class LogFile:
             return "[" + ", ".join(map(self._encode, value)) + "]"
         if isinstance(value, str):
             return self._quote(decoded(value)).replace("%", "%%")
-        return "null" if value is None else str(value)
+        return "null" if value is None else str(value).lower()
 
     def _give_up(self, reason: str | None) -> None:
         # The descriptor stays open: another thread may be about to write to that number.

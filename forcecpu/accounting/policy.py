@@ -12,10 +12,10 @@ from sys import _getframe
 from time import time
 
 from ..introspection import frames
-from ..introspection.frames import LIBRARY, owners
-from . import exit_status, in_force, sinks, summary
+from ..introspection.frames import USER, owners
+from . import callers, exit_status, in_force, sinks, summary
 from .errors import GpuAttemptError
-from .record import Attempt, Site
+from .record import Attempt, Query, Site
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -63,14 +63,13 @@ def request(
         frame = _getframe(depth)
     except ValueError:
         frame = _getframe(1)
-    file = frame.f_code.co_filename
-    if owners.get(file, 0) < LIBRARY:
-        frame = frames.call_site(frame)
-        file = frame.f_code.co_filename
-    key = (file, frame.f_lineno, api, device, kind, inside, action)
+    place: object = frame.f_code.co_filename
+    if owners.get(place) != USER:  # type: ignore[call-overload]
+        frame, place = callers.find(frame)
+    key = (place, frame.f_lineno, api, device, kind, inside, action)
     site = _sites.get(key)
     if site is None:
-        site = _add_site(key, Site(kind, framework, api, device, frame, inside, action))
+        site = _add_site(key, Site(kind, framework, api, device, frame, inside, action, explicit))
     site.count += 1
     if nbytes:
         site.bytes += nbytes
@@ -86,20 +85,23 @@ def request(
     return action == "redirected"
 
 
-def query(framework: str, api: str, device: str | None, pretended: object = None) -> bool:
-    """Logs a question about the GPU, once per line. True means "answer for the CPU", False "ask the framework".
+def query(framework: str, api: str, device: str | None, pretended: object = None, *, answer: object = None) -> bool:
+    """Logs a question about the GPU. True means "answer for the CPU", False "ask the framework".
 
-    `pretended` is the answer given, if it was not the truth.
+    What the program is told goes into `answer` if it is the truth, and into `pretended` if it is not. A line is
+    logged once for each of the two.
     """
     inside, decision = _scope.get(), on_cpu()
     if in_force.action is None or inside is None:
         return decision
     frame = frames.call_site()
-    key = (frame.f_code.co_filename, frame.f_lineno, api)
+    key = (frame.f_code.co_filename, frame.f_lineno, api, pretended is None)
     site = _sites.get(key)
     if site is None:
         action = "redirected" if decision else "allowed"
-        site = _add_site(key, Site("query", framework, api, device, frame, inside, action))
+        # Putting an answer into words may ask the framework more questions.
+        with already_counted():
+            site = _add_site(key, Query(framework, api, device, frame, inside, action, answer, pretended))
         _record(site, None, frame)
     if pretended is not None:
         summary.announce(site, f"{api} answered {pretended} so that the program goes on")

@@ -57,7 +57,7 @@ class Stubs:
             if frames.called_by_framework():
                 on_cpu = policy.on_cpu()
             elif kind == "query":
-                on_cpu = policy.query(self.framework, api, self.device)
+                return self._answer(api, stand_in if policy.on_cpu() else wrapped, args, kwargs)
             else:
                 on_cpu = self.ask(kind, api, args, kwargs)
             return (stand_in if on_cpu else wrapped)(*args, **kwargs)
@@ -69,6 +69,14 @@ class Stubs:
                 return stand_in(*args, **kwargs)
 
         return run_kernel if kind == "kernel" else serve
+
+    def _answer(self, api: str, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        answer = None
+        try:
+            answer = function(*args, **kwargs)
+            return answer
+        finally:
+            policy.query(self.framework, api, self.device, answer=answer)
 
     def _wrap_each(self, kind: str, stand_ins: dict[str, Function]) -> None:
         for name, stand_in in stand_ins.items():

@@ -40,6 +40,8 @@ def test_a_record_has_the_documented_fields_and_matches_attempts(run):
         "function": "load",
         "inside": [],
         "action": "redirected",
+        "caller_file": str(run.folder / "program.py"),
+        "caller_line": 4,
     }
     assert started <= first["time"] <= second["time"] <= time.time()
     assert (second["bytes"], second["device"]) == (None, None)
