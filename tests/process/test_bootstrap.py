@@ -34,6 +34,12 @@ def test_it_is_enforced_and_logged(run, other):
     assert [record["file"] for record in outcome.records] == [str(start[1])]
 
 
+def test_it_reads_the_value_that_its_parent_gave_it(run, other):
+    child = [str(other[0]), "-c", "import os, probe; print(os.environ['CUDA_VISIBLE_DEVICES'], probe.sees_gpu())"]
+    program = f"import os, subprocess; subprocess.run({child}, env=dict(os.environ, CUDA_VISIBLE_DEVICES='0'))"
+    assert [start(program, gpu=True).ok().stdout for start in (run.bare, run)] == ["0 True\n", "0 False\n"]
+
+
 def test_it_borrows_our_dependencies_without_being_able_to_import_them(run, other):
     program = """
         import importlib.util, json, sys

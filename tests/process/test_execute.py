@@ -26,6 +26,13 @@ def test_a_shell_script_that_picks_a_gpu_is_protected(run, first_line):
     assert not outcome.gpu_contacts
 
 
+def test_python_reads_the_users_value_through_a_shell_and_a_second_forcecpu(run):
+    program = "import os, probe; print(os.environ['CUDA_VISIBLE_DEVICES'], probe.sees_gpu())"
+    job = ["sh", "-c", 'echo "$CUDA_VISIBLE_DEVICES"; "$0" -c "$1"', sys.executable, program]
+    outcome = run.command(COMMAND, "--exec", COMMAND, "--exec", *job, env={"CUDA_VISIBLE_DEVICES": "0"}, gpu=True)
+    assert (outcome.ok().stdout, outcome.gpu_contacts) == ("-1\n0 False\n", [])
+
+
 def test_options_beat_variables_and_follow_reads_the_command(run):
     start = [COMMAND, "--mode", "follow", "--exec", "--", "sh", "-c", 'echo "$FORCECPU $CUDA_VISIBLE_DEVICES"', "job"]
     assert run.command(*start, "--cpu", env={"FORCECPU": "strict"}).ok().stdout == "redirect -1\n"

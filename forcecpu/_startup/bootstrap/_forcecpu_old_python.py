@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-# As in patching/environment.py, which this Python cannot read. A test keeps the two equal.
+# As in process/environment.py, which this Python cannot read. A test keeps the two equal.
 HIDDEN = {name + "_VISIBLE_DEVICES": "-1" for name in ("CUDA", "HIP", "ROCR", "XPU", "ASCEND_RT", "MLU")}
 HIDDEN["ZE_AFFINITY_MASK"] = "9999"
 _POPEN_ENV_POSITION = 11
@@ -13,6 +13,8 @@ _POPEN_ENV_POSITION = 11
 def keep_gpu_hidden():
     # A shell script between the parent and us may have changed them.
     os.environ.update(HIDDEN)
+    # What our parent gave us is not what this script gives its own workers.
+    os.environ["_FORCECPU_GIVEN"] = ";"
     os.putenv = _sparing(os.putenv)
     if hasattr(os, "unsetenv"):
         os.unsetenv = _sparing(os.unsetenv)

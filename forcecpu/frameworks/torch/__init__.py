@@ -18,6 +18,7 @@ STEPS = (
     *("runtime.classes", "runtime.profiling", "runtime.threads", "compilers.torchscript", "distributed.data_parallel"),
     *("distributed.groups", "distributed.sync_batch_norm", "distributed.collectives", "operators.optimizers"),
     *("operators.cudnn", "operators.cuda_only", "operators.unpivoted", "operators.attention"),
+    "runtime.visible_devices",
     "precision.float32_compute",
     # After the other kernels, because it takes every operator that they have left.
     "precision.missing_kernels",

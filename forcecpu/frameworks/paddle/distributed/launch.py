@@ -9,17 +9,14 @@ from typing import Any
 
 from ....accounting import policy
 from ....patching.patches import Patches
-from ...common import host
 
 _LOOPBACK = "127.0.0.1"
 
 
 def visible_gpus() -> list[str]:
-    """The GPUs that the user listed before we hid them."""
-    for listed in (os.environ.get("CUDA_VISIBLE_DEVICES", ""), host.variable_at_start("CUDA_VISIBLE_DEVICES")):
-        if listed not in ("", "-1", "all"):
-            return listed.split(",")
-    return []
+    """The GPUs that the user listed."""
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES", "")
+    return [] if listed in ("", "-1", "all") else listed.split(",")
 
 
 def prefer_loopback(environ: MutableMapping[str, str], endpoints: Iterable[str]) -> None:
