@@ -19,6 +19,8 @@ STEPS = (
     *("distributed.groups", "distributed.sync_batch_norm", "distributed.collectives", "operators.optimizers"),
     *("operators.cudnn", "operators.cuda_only", "operators.unpivoted", "operators.attention"),
     "runtime.visible_devices",
+    *("operators.long_sums", "operators.softmax", "operators.normalization", "operators.half_sums"),
+    "operators.drivers",
     "precision.float32_compute",
     # After the other kernels, because it takes every operator that they have left.
     "precision.missing_kernels",

@@ -11,7 +11,7 @@ from ....accounting import policy
 from ....patching.patches import Patches
 from .. import compat
 from .devices import Placement, VirtualGpu, gpus
-from .triggers import first_request
+from .triggers import LARGE, first_large, first_request
 
 Tensor = torch.Tensor
 PLAIN = (Tensor, torch.nn.Parameter)
@@ -42,6 +42,8 @@ class Block:
         gpu.allocated += nbytes
         if gpu.allocated > gpu.peak:
             gpu.peak = gpu.allocated
+        if not first_large.fired and gpu.allocated > LARGE:
+            first_large.fire()
 
     def __del__(self) -> None:
         self.gpu.allocated -= self.nbytes
@@ -151,6 +153,7 @@ def install(patches: Patches) -> None:
     # Marks belong to the program's tensors, and outlast an activation.
     if policy.on_cpu() and any(gpu.allocated for gpu in gpus.values()):
         first_request.fire()
+        first_large.fire()
 
 
 def keep_on_storages(patches: Patches, name: str) -> None:

@@ -19,6 +19,9 @@ first_request = Trigger()
 first_half = Trigger()
 first_complex_half = Trigger()
 first_autocast = Trigger()
+first_large = Trigger()
+"""A GPU has held more than LARGE bytes. Until then no sum is long."""
+LARGE = 2**16
 
 
 def request(kind: str, api: str, device: str | None, nbytes: int | None = None) -> bool:

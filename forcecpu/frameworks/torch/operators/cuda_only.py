@@ -12,6 +12,8 @@ from .. import compat
 from ..core.dispatch import Kernel, Kernels, cast, operator
 from ..core.triggers import first_request
 from ..precision.missing_kernels import retrying
+from . import long_sums
+from .corrections import corrected
 
 _USE_ATTENTION = "Call torch.nn.functional.scaled_dot_product_attention."
 _ATTENTION_KERNELS = (
@@ -35,7 +37,6 @@ def install(patches: Patches) -> None:
     for name in _ATTENTION_KERNELS:
         kernels.supply(name, refusing(f"torch.ops.aten.{name}", _USE_ATTENTION))
     adapters = {"histc": _histc, "abs": _abs, "trace": _trace, "nansum": _nansum}
-    adapters.update(_softmax_backward_data=_float_to_half, _log_softmax_backward_data=_float_to_half)
     for name, adapt in adapters.items():
         op = operator(name)
         kernels.intercept(op, adapt(retrying(op)))
@@ -63,6 +64,8 @@ def _scaled_mm(left: Any, right: Any, left_scale: Any, right_scale: Any, bias: A
 
 
 def _histc(original: Kernel) -> Kernel:
+    original = corrected(original, long_sums.overflows_counts, long_sums.histc)
+
     def kernel(keys: Any, values: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
         if values.is_floating_point() or values.is_complex() or values.dtype is torch.bool:
             return original(keys, values, *args, **kwargs)
@@ -78,15 +81,6 @@ def _abs(original: Kernel) -> Kernel:
 
 def _trace(original: Kernel) -> Kernel:
     return lambda keys, matrix: original(keys, matrix.long() if matrix.dtype is torch.bool else matrix)
-
-
-def _float_to_half(original: Kernel) -> Kernel:
-    def kernel(keys: Any, gradient: torch.Tensor, output: torch.Tensor, dim: int, dtype: torch.dtype) -> torch.Tensor:
-        if dtype is torch.float16 and gradient.dtype is torch.float32:
-            return cast(original(keys, gradient, output.float(), dim, torch.float32), dtype)
-        return original(keys, gradient, output, dim, dtype)
-
-    return kernel
 
 
 def _nansum(original: Kernel) -> Kernel:

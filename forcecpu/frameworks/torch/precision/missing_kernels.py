@@ -10,7 +10,7 @@ import torch
 from ....patching.patches import Patches
 from .. import compat
 from ..core.dispatch import Kernel, Kernels, native, native_with_numbers, operator, overloads, registered_for
-from ..core.triggers import first_complex_half, first_half, first_request, notice
+from ..core.triggers import first_complex_half, first_half, first_large, first_request, notice
 from .widening import HALVES, Widened, reduced_dtype, write_back
 
 # Most were found by scripts/op_sweep.py. Each is tried natively first, so a version that has the kernel keeps it.
@@ -48,8 +48,6 @@ def _install_for_half(patches: Patches) -> None:
     for op in overloads(_LACK_HALF):
         kernel = retrying(op)
         kernels.intercept(op, _watching(kernel) if "fft" in op.name() else kernel, unless_taken="fft" not in op.name())
-    for op in overloads(("_softmax", "_log_softmax")):
-        kernels.intercept(op, _half_to_float(retrying(op)))
     patches.on_import("torchvision", lambda _: _install_for_library(patches, "torchvision"))
     if not compat.HAS_FEW_HALF_GAPS:
         _cover_all(kernels)
@@ -59,6 +57,8 @@ def _install_for_half(patches: Patches) -> None:
 
 def _cover_all(kernels: Kernels) -> None:
     """Covers every operator that has a CPU kernel, at a few microseconds a call."""
+    # The corrections of long sums could not take their operators afterwards.
+    first_large.fire()
     for name in sorted(registered_for("CPU")):
         op = None if _NEVER.match(name) else operator(name)
         if op is not None and _computes(op._schema):
@@ -114,11 +114,6 @@ def _filling_outs(op: Any, inner: Kernel) -> Kernel:
         return tuple(kwargs[name] for name in names) if len(names) > 1 else kwargs[names[0]]
 
     return kernel
-
-
-def _half_to_float(inner: Kernel) -> Kernel:
-    """Graphs recorded on a GPU ask softmax for a float32 result through its last argument."""
-    return lambda keys, values, dim, widen, **out: inner(keys, values.float() if widen else values, dim, False, **out)
 
 
 def _watching(inner: Kernel) -> Kernel:
