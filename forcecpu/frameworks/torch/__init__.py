@@ -20,7 +20,7 @@ STEPS = (
     *("operators.cudnn", "operators.cuda_only", "operators.unpivoted", "operators.attention"),
     "runtime.visible_devices",
     *("operators.long_sums", "operators.softmax", "operators.normalization", "operators.half_sums"),
-    "operators.drivers",
+    *("operators.drivers", "distributed.comm"),
     "precision.float32_compute",
     # After the other kernels, because it takes every operator that they have left.
     "precision.missing_kernels",

@@ -1,23 +1,26 @@
-"""`DataParallel`, which runs as it would on one GPU, and the primitives that its subclasses call."""
+"""`DataParallel` and `data_parallel`: a replica for each GPU named, which runs in a thread of its own."""
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
+import numbers
+import warnings
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
 from typing import Any
 
 import torch
 from torch.nn import parallel
-from torch.nn.parallel import _functions, comm
+from torch.nn.parallel.scatter_gather import scatter_kwargs
 
 from ....accounting import policy
 from ....patching.patches import Patches
-from ...common.stubs import Function, instead
-from ..core import devices
+from ..core import placement
+from ..core.devices import device_for, gpus, index_of, is_host
 from ..core.state import state
 from ..core.stubs import Stubs
 from ..core.triggers import first_request, request
-from ..tensors import transfers
 
 DataParallel = torch.nn.DataParallel
 _API = "torch.nn.DataParallel"
@@ -27,113 +30,130 @@ def install(patches: Patches) -> None:
     patches.wrap(DataParallel, "__init__", _init)
     first_request.add(patches, _install_engine)
     Stubs(patches, parallel).requests(data_parallel=_data_parallel, parallel_apply=_parallel_apply)
-    Stubs(patches, comm).requests(
-        broadcast=lambda tensor, devices=None, *, out=None: _deliver([tensor] * len(out or devices), out),
-        broadcast_coalesced=_broadcast_coalesced,
-        reduce_add=_reduce_add,
-        reduce_add_coalesced=lambda inputs, *_, **__: tuple(map(_reduce_add, zip(*inputs))),
-        scatter=_scatter,
-        gather=_gather,
-    )
-
-
-def install_hidden(patches: Patches) -> None:
-    primitives: dict[str, Function] = {
-        "Scatter": lambda targets, sizes, dim, tensor: _scatter(tensor, targets, sizes, dim),
-        "Gather": lambda target, dim, *tensors: _gather([torch.atleast_1d(each) for each in tensors], dim, target),
-        "Broadcast": lambda targets, *tensors: tuple(chain.from_iterable(_broadcast_coalesced(tensors, targets))),
-        "ReduceAddCoalesced": lambda _, count, *tensors: tuple(_reduce_add(tensors[n::count]) for n in range(count)),
-    }
-    # Written with ordinary operators, these need no backward of their own.
-    for name, primitive in primitives.items():
-        patches.wrap(getattr(_functions, name), "apply", instead(primitive))
+    patches.redirect(parallel, "replicate", _replicate)
 
 
 def _install_engine(patches: Patches) -> None:
     patches.redirect(DataParallel, "forward", _forward)
+    patches.redirect(parallel, "gather", _gather)
     for wrapper in list(state.waiting_wrappers):
-        _assign_gpus(wrapper, [state.thread.gpu_index], None)
-    state.waiting_wrappers.clear()
+        _assign_gpus(wrapper, [None], None)
 
 
 def _init(wrapped: Any, self: Any, args: Any, kwargs: Any) -> None:
     given = {**dict(zip(("module", "device_ids", "output_device", "dim"), args)), **kwargs}
-    gpus = given.get("device_ids")
-    if gpus:
-        on_cpu = request("device", _API, ",".join(f"cuda:{devices.index_of(gpu)}" for gpu in gpus))
+    ids = given.get("device_ids")
+    if ids:
+        on_cpu = request("device", _API, ",".join(f"cuda:{index_of(gpu)}" for gpu in ids))
     else:
         on_cpu = policy.request("default", "torch", _API, "cuda")
     wrapped(*args, **kwargs)
     if not on_cpu:
         return
     self.dim = given.get("dim", 0)
-    if first_request.fired:
-        _assign_gpus(self, gpus or [state.thread.gpu_index], given.get("output_device"))
-    else:
+    if not first_request.fired:
         state.waiting_wrappers.add(self)
+        return
+    _assign_gpus(self, ids or [None], given.get("output_device"))
+    if len(self.device_ids) == 1:
+        _upload_module(self)
 
 
-def _assign_gpus(wrapper: Any, gpus: Any, output: Any) -> None:
-    wrapper.device_ids = [devices.index_of(gpu) for gpu in gpus]
-    wrapper.output_device = wrapper.device_ids[0] if output is None else devices.index_of(output)
-    wrapper.src_device_obj = devices.device_for[devices.gpus[wrapper.device_ids[0]]]
+def _assign_gpus(wrapper: Any, ids: Any, output: Any) -> None:
+    wrapper.device_ids = [index_of(gpu) for gpu in ids]
+    wrapper.output_device = wrapper.device_ids[0] if output is None else _output_index(output)
+    wrapper.src_device_obj = device_for[gpus[wrapper.device_ids[0]]]
+
+
+def _output_index(device: Any) -> int:
+    return -1 if is_host(device) else index_of(device)
+
+
+def _upload_module(wrapper: Any) -> None:
+    if isinstance(wrapper.module, torch.nn.Module):
+        wrapper.module.to(f"cuda:{wrapper.device_ids[0]}")
 
 
 def _forward(wrapped: Any, self: Any, args: Any, kwargs: Any) -> Any:
-    # A subclass that scatters in its own way, such as one sample list per GPU, gets the real procedure.
-    if type(self).scatter != DataParallel.scatter:
-        return wrapped(*args, **kwargs)
-    return _data_parallel(self.module, args, module_kwargs=kwargs)
+    # A wrapper from before the first request, or its copy. That request may have been this module's own upload.
+    if self in state.waiting_wrappers or not (self.device_ids or hasattr(self, "src_device_obj")):
+        state.waiting_wrappers.discard(self)
+        _assign_gpus(self, self.device_ids or [None], getattr(self, "output_device", None))
+        if not all(map(placement.is_on_gpu, self.parameters())):
+            _upload_module(self)
+    if not self.device_ids:
+        return self.module(*args, **kwargs)
+    inputs, options = self.scatter(args, kwargs, self.device_ids)
+    if not inputs and not options:
+        inputs, options = ((),), ({},)
+    if len(self.device_ids) == 1:
+        return self.module(*inputs[0], **options[0])
+    replicas = self.replicate(self.module, self.device_ids[: len(inputs)])
+    return self.gather(self.parallel_apply(replicas, inputs, options), self.output_device)
 
 
 def _data_parallel(
     module: Any, inputs: Any, device_ids: Any = None, output_device: Any = None, dim: int = 0, module_kwargs: Any = None
 ) -> Any:
+    ids = [index_of(gpu) for gpu in device_ids or [None]]
     args = inputs if isinstance(inputs, tuple) else () if inputs is None else (inputs,)
-    return module(*transfers.upload_host_tensors(args), **transfers.upload_host_tensors(module_kwargs or {}))
+    parts, options = scatter_kwargs(args, module_kwargs, ids, dim) if args or module_kwargs else (((),), ({},))
+    if len(ids) == 1:
+        return module(*parts[0], **options[0])
+    used = ids[: len(parts)]
+    outputs = _parallel_apply(parallel.replicate(module, used), parts, options, used)
+    return parallel.gather(outputs, ids[0] if output_device is None else output_device, dim)
+
+
+def _replicate(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
+    given = {**dict(zip(("network", "devices", "detach"), args)), **kwargs}
+    # torch would refuse a tensor's device, which is really the CPU.
+    return wrapped(**{**given, "devices": [index_of(gpu) for gpu in given["devices"]]})
 
 
 def _parallel_apply(modules: Any, inputs: Any, kwargs_tup: Any = None, devices: Any = None) -> list[Any]:
-    calls = list(zip(modules, inputs, kwargs_tup or [{}] * len(modules)))
-
-    def call(module: Any, args: Any, kwargs: Any) -> Any:
-        return module(*(args if isinstance(args, (list, tuple)) else (args,)), **kwargs)
-
-    if len(calls) == 1:
-        return [call(*calls[0])]
-    # Replicas may wait for each other, as synchronised batch norm layers do.
-    grad_mode = torch.is_grad_enabled()
-    autocasting = torch.is_autocast_enabled()
-
-    def call_in_thread(arguments: Any) -> Any:
-        with torch.set_grad_enabled(grad_mode), torch.autocast("cuda", enabled=autocasting):
-            return call(*arguments)
-
-    with ThreadPoolExecutor(len(calls)) as pool:
-        return list(pool.map(call_in_thread, calls))
+    columns = modules, inputs, kwargs_tup or [{}] * len(modules), devices or [None] * len(modules)
+    if any(len(column) != len(modules) for column in columns):
+        raise AssertionError(f"parallel_apply needs inputs, keywords and a device for each of {len(modules)} modules")
+    # Like torch, this passes on that autocast is enabled, and not its dtype.
+    modes = torch.is_inference_mode_enabled(), torch.is_grad_enabled(), torch.is_autocast_enabled()
+    calls = [(module, args, kwargs, index_of(device), *modes) for module, args, kwargs, device in zip(*columns)]
+    if len(calls) <= 1:
+        return [_run_replica(*call) for call in calls]
+    # Replicas may wait for each other, as synchronised batch norm layers do, so each needs a thread.
+    pools = [ThreadPoolExecutor(1) for _ in calls]
+    futures = [pool.submit(contextvars.copy_context().run, _run_replica, *call) for pool, call in zip(pools, calls)]
+    for pool in pools:
+        pool.shutdown()
+    return [future.result() for future in futures]
 
 
-def _deliver(parts: Any, out: Any) -> tuple[Any, ...]:
-    if out is None:
-        return tuple(transfers.copy_to(part, devices.gpu_named("cuda")) for part in parts)
-    return tuple(target.copy_(part) for target, part in zip(out, parts))
+def _run_replica(module: Any, args: Any, kwargs: Any, gpu: int, infers: bool, needs_grad: bool, autocasts: bool) -> Any:
+    args = args if isinstance(args, (list, tuple)) else (args,)
+    previous, state.thread.gpu_index = state.thread.gpu_index, gpu
+    try:
+        autocast = torch.autocast("cuda") if autocasts else contextlib.nullcontext()
+        with torch.inference_mode(infers), torch.set_grad_enabled(needs_grad), autocast:
+            return module(*args, **kwargs)
+    finally:
+        state.thread.gpu_index = previous
 
 
-def _broadcast_coalesced(tensors: Any, devices: Any, buffer_size: int = 0) -> list[list[Any]]:
-    # The first GPU holds the originals, which is how the first replica's running statistics survive.
-    return [list(tensors), *(list(_deliver(tensors, None)) for _ in devices[1:])]
+def _gather(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
+    """torch's own fails at numbers and strings, which a model that has only met one GPU may well return."""
+    given = {**dict(zip(("outputs", "target_device", "dim"), args)), **kwargs}
 
+    def gather(outputs: Sequence[Any]) -> Any:
+        first = outputs[0]
+        if isinstance(first, (numbers.Number, str, bytes)):
+            if any(other != first for other in outputs[1:]):
+                message = f"The replicas returned different values of type {type(first).__name__}; the first is kept."
+                warnings.warn(message, stacklevel=2)
+            return first
+        if isinstance(first, dict) and all(len(output) == len(first) for output in outputs):
+            return type(first)((key, gather([output[key] for output in outputs])) for key in first)
+        if isinstance(first, (list, tuple)) and all(len(output) == len(first) for output in outputs):
+            return getattr(first, "_make", type(first))(map(gather, zip(*outputs)))
+        return wrapped(**{**given, "outputs": outputs})
 
-def _reduce_add(inputs: Any, destination: Any = None) -> Any:
-    return sum(inputs[1:], transfers.copy_to(inputs[0], devices.gpu_named("cuda")))
-
-
-def _scatter(
-    tensor: Any, devices: Any = None, chunk_sizes: Any = None, dim: int = 0, streams: Any = None, *, out: Any = None
-) -> tuple[Any, ...]:
-    sizes = chunk_sizes if out is None else [target.shape[dim] for target in out]
-    return _deliver(tensor.chunk(len(devices), dim) if sizes is None else tensor.split(list(sizes), dim), out)
-
-
-def _gather(tensors: Any, dim: int = 0, destination: Any = None, *, out: Any = None) -> Any:
-    return torch.cat(list(tensors), dim, out=out)
+    return gather(given["outputs"])

@@ -9,13 +9,13 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch.nn.parallel.scatter_gather import scatter_kwargs
 
 from ....accounting import errors, policy
 from ....patching.patches import Patches
 from ...common.stubs import nothing
 from ..core import devices
 from ..core.triggers import first_request, request
-from ..tensors import transfers
 
 _GPU_BACKEND = re.compile(r"nccl|xccl|hccl|cncl|rccl|cuda:|xpu:", re.IGNORECASE)
 
@@ -81,7 +81,10 @@ def _ddp_init(wrapped: Any, self: Any, args: Any, kwargs: Any) -> None:
 
 
 def _ddp_inputs(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-    return (transfers.upload_host_tensors(args[0]),), (transfers.upload_host_tensors(args[1] or {}),)
+    """torch builds the target from its parameters' type of device, which is really "cpu"."""
+    inputs, options, target = args[:3]
+    index = target if isinstance(target, int) else target.index
+    return scatter_kwargs(inputs, options, [devices.index_of(target if index is None else index)])
 
 
 def _fsdp_init(wrapped: Any, _: Any, args: Any, kwargs: Any) -> None:

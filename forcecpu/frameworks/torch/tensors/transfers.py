@@ -10,7 +10,6 @@ import torch
 
 from ....accounting import policy
 from ....patching.patches import Patches
-from ...common import trees
 from ...common.stubs import Function
 from .. import compat
 from ..core import devices, overrides, placement
@@ -47,11 +46,6 @@ def place(result: Any, where: Placement) -> Any:
         if result.dtype in REDUCED:
             notice(result.dtype)
     return result
-
-
-def upload_host_tensors(tree: Any) -> Any:
-    """What a one-GPU scatter does to a module's arguments."""
-    return trees.convert(tree, lambda x: x.cuda() if isinstance(x, Tensor) and not placement.of(x) else x)
 
 
 def upload(tensor: Any, api: str, name: str, options: dict[str, Any]) -> Any:
