@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 
@@ -12,40 +14,89 @@ from ...common import trees
 from ...common.stubs import constant, nothing
 from .. import compat
 from ..core import placement
+from ..core.devices import Placement, gpu_named
 from ..core.state import state
 from ..core.stubs import device_stubs
+from ..core.tracking import run_on, untracked
 from ..core.triggers import request
+from ..tensors.generators import default_for
+
+
+class _Step(NamedTuple):
+    operator: Any
+    args: Any
+    kwargs: dict[str, Any]
+    outputs: list[tuple[int, Any]]
+    where: Placement
+    # The CPU's LSTM returns its workspace only then.
+    needs_grad: bool
+
+    def run(self) -> None:
+        with torch.set_grad_enabled(self.needs_grad):
+            results = _tensors(run_on(self.where, self.operator, *self.args, **self.kwargs))
+        for position, output in self.outputs:
+            output.copy_(results[position])
 
 
 class _Recorder(compat.dispatch_mode()):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
-        self.steps: list[tuple[Any, Any, Any, list[tuple[int, Any]]]] = []
-        # A GPU runs nothing during capture, so what the operators overwrite is put back afterwards.
-        self.overwritten: list[tuple[Any, Any]] = []
+        self.steps: list[_Step] = []
+        # A GPU runs nothing during capture, so the memory and the generators that the steps change are put back.
+        self.undos: list[Callable[[], object]] = []
         self.written: set[int] = set()
 
     def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        inputs = {_address(tensor) for tensor in _tensors((args, kwargs))}
+        tensors = _tensors((args, kwargs))
+        where = placement.thread.running or placement.among(tensors)
+        # The backward pass runs outside any tracked operator, and its gradients have no marks yet.
+        if not where and (placement.thread.running is None or not self.written.isdisjoint(map(_address, tensors))):
+            where = gpu_named("cuda")
+        return run_on(where, self._record, where, operator, args, kwargs)
+
+    def _record(self, where: Placement, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        inputs = set(map(_address, _tensors((args, kwargs))))
         if operator is torch.ops.aten._local_scalar_dense.default and inputs & self.written:
             hint = "A graph cannot read a value back while it is captured, on a GPU either."
             raise errors.unsupported("Tensor.item() inside a CUDA graph", hint)
         targets = _written_by(operator, args, kwargs)
-        if torch.Tag.inplace_view in operator.tags or (targets and self._stays_on_host(targets, inputs)):
+        if torch.Tag.inplace_view in operator.tags or (targets and not where):
             return operator(*args, **kwargs)
-        self.overwritten += [(tensor.detach(), tensor.clone()) for tensor in targets]
-        # Aliases, because the program may reshape the tensors themselves later.
-        frozen = trees.convert((args, kwargs), lambda item: item.detach() if isinstance(item, torch.Tensor) else item)
+        self.undos += [partial(tensor.detach().copy_, tensor.clone()) for tensor in targets]
+        if where and torch.Tag.nondeterministic_seeded in operator.tags:
+            generator = next(trees.find(torch.Generator, (args, kwargs)), None) or default_for(where.index)
+            self.undos.append(partial(generator.set_state, generator.get_state()))
+        is_kernel = where and operator is not torch.ops.aten.copy_.default
+        saved_args, saved_kwargs = trees.convert((args, kwargs), self._freeze if is_kernel else _alias)
         result = operator(*args, **kwargs)
         outputs = [(n, tensor.detach()) for n, tensor in enumerate(_tensors(result)) if _address(tensor) not in inputs]
         if outputs or targets:
-            self.steps.append((operator, frozen[0], frozen[1], outputs))
+            self.steps.append(_Step(operator, saved_args, saved_kwargs, outputs, where, torch.is_grad_enabled()))
+        if where:
+            # Another graph may read these, as that of the backward pass does.
+            placement.mark_new([tensor for _, tensor in outputs], where)
             self.written.update(map(_address, [*targets, *(tensor for _, tensor in outputs)]))
         return result
 
-    def _stays_on_host(self, targets: list[Any], inputs: set[int]) -> bool:
-        return all(placement.of(tensor) is False for tensor in targets) and not inputs & self.written
+    def _freeze(self, value: Any) -> Any:
+        """A kernel takes a host scalar by value."""
+        is_scalar = isinstance(value, torch.Tensor) and not value.dim()
+        if is_scalar and _address(value) not in self.written and not _is_marked(value):
+            return value.clone()
+        return _alias(value)
+
+    def finish(self) -> None:
+        with torch.inference_mode():
+            while self.undos:
+                self.undos.pop()()
+        # The host's work is done once. An upload looked like it, until its result was marked.
+        self.steps = [step for step in self.steps if step.where or any(_is_marked(out) for _, out in step.outputs)]
+
+    def replay(self) -> None:
+        with torch.inference_mode(), torch.autocast("cpu", enabled=False):
+            for step in self.steps:
+                step.run()
 
 
 class CUDAGraph:
@@ -61,19 +112,12 @@ class CUDAGraph:
     def capture_end(self) -> None:
         recorder = state.capturing.pop()
         recorder.__exit__(None, None, None)
-        with torch.inference_mode():
-            while recorder.overwritten:
-                tensor, before = recorder.overwritten.pop()
-                tensor.copy_(before)
+        untracked(recorder.finish)
 
     def replay(self) -> None:
         if self._recorder is None:
             raise RuntimeError("Called CUDAGraph::replay without a preceding successful capture.")
-        with torch.inference_mode(), torch.autocast("cpu", enabled=False):
-            for operator, args, kwargs, outputs in self._recorder.steps:
-                results = _tensors(operator(*args, **kwargs))
-                for position, output in outputs:
-                    output.copy_(results[position])
+        run_on(gpu_named("cuda"), self._recorder.replay)
 
     def reset(self) -> None:
         self._recorder = None
@@ -119,6 +163,15 @@ def install(patches: Patches) -> None:
 
 def _tensors(value: Any) -> list[Any]:
     return list(trees.find(torch.Tensor, [value]))
+
+
+def _alias(value: Any) -> Any:
+    """The program may reshape the tensor itself later."""
+    return value.detach() if isinstance(value, torch.Tensor) else value
+
+
+def _is_marked(tensor: Any) -> bool:
+    return bool(run_on(False, placement.of, tensor))
 
 
 def _address(tensor: Any) -> int:
