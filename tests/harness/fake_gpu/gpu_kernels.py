@@ -97,13 +97,26 @@ def draw(generator, operator, args, kwargs):
         torch.set_rng_state(host_state)
 
 
+def as_tensors(operator, args):
+    """`x % 3` arrives with a number in a tensor's place, which only a few operators take back from Python."""
+    other = next((value for value in args if isinstance(value, torch.Tensor)), None)
+    if other is None or torch._C._should_allow_numbers_as_tensors(operator.overloadpacket.__name__):
+        return args
+    return [
+        torch.scalar_tensor(value, dtype=torch.result_type(other, value), device=CPU)
+        if isinstance(value, (int, float, complex)) and str(argument.type) == "Tensor"
+        else value
+        for value, argument in zip(args, operator._schema.arguments)
+    ]
+
+
 def kernel_for(operator, name):
     outs = [argument.name for argument in operator._schema.arguments if argument.is_out]
     is_random = torch.Tag.nondeterministic_seeded in operator.tags
 
     def kernel(*args, **kwargs):
         call = Call(name)
-        args = each(call.to_host, args)
+        args = as_tensors(operator, each(call.to_host, args))
         kwargs = {key: each(call.to_resizable if key in outs else call.to_host, value) for key, value in kwargs.items()}
         result = draw(call.generator, operator, args, kwargs) if is_random else operator(*args, **kwargs)
         for key in outs:

@@ -29,6 +29,7 @@ _SINGLE = {
     torch.complex64: torch.complex64,
 }
 _REAL = {torch.complex64: torch.float32, torch.complex128: torch.float64}
+_NORM_DEFAULTS: tuple[Any, ...] = (2, None, False)
 _vector_norm = torch.linalg.vector_norm
 
 
@@ -56,7 +57,7 @@ def _has_long_rows(values: Any) -> bool:
 
 
 def _norm(original: Kernel, values: Any, *args: Any, **kwargs: Any) -> Any:
-    order, dims, keepdim = (*args, *(2, None, False)[len(args) :])
+    order, dims, keepdim = args + _NORM_DEFAULTS[len(args) :]
     order, rank, out = 2 if order is None else order, values.dim(), kwargs.get("out")
     dims = dims or range(rank)
     dtype = kwargs.get("dtype") or (values if out is None else out).dtype
