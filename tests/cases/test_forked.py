@@ -16,4 +16,7 @@ def pytest_generate_tests(metafunc):
 
 def test_on_the_cpu_build(case, monkeypatch):
     monkeypatch.setattr(sys, "argv", [str(case)])
-    runpy.run_path(str(case), run_name="__main__")
+    try:
+        runpy.run_path(str(case), run_name="__main__")
+    except SystemExit as ending:
+        assert not ending.code

@@ -43,11 +43,18 @@ def operand_types(action, name):
     return {event.dtypes()[0] for event in profile.kineto_results.events() if name in event.name()}
 
 
-def test_nothing_is_installed_for_host_half_or_for_float32_on_the_gpu():
-    host = torch.ones(2, 2).bfloat16()
-    assert (host @ host).tolist() == [[2, 2], [2, 2]] and not intercepted()
+def test_nothing_is_installed_for_float32():
     torch.ones(2).cuda()
     assert not intercepted()
+
+
+@pytest.mark.parametrize("dtype", HALVES)
+def test_a_cpu_branch_in_half_is_computed_in_float32_too(dtype):
+    net, images = nn.Conv2d(3, 4, 3), torch.randn(1, 3, 8, 8)
+    expected = net(images)
+    net, images = net.to(dtype), images.to(dtype)
+    close(net(images), expected, dtype, roundings=4)
+    assert "float" in operand_types(lambda: net(images), "convolution") and forcecpu.attempts() == []
 
 
 def test_each_way_into_half_is_noticed():

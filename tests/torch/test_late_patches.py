@@ -102,7 +102,7 @@ def test_a_random_state_saved_by_release_0_1_0_restores_both_streams():
     torch.ones(1).cuda()
     torch.cuda.manual_seed(1)
     saved = torch.get_rng_state()
+    saved._forcecpu_card_state = torch.cuda.get_rng_state()
     expected = torch.rand(2), torch.rand(2, device="cuda")
-    saved._forcecpu_card_state = vars(saved).pop("_gpu_rng_state")
     torch.set_rng_state(saved)
     assert torch.equal(torch.rand(2), expected[0]) and torch.equal(torch.rand(2, device="cuda"), expected[1])

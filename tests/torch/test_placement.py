@@ -21,7 +21,7 @@ def test_a_move_between_gpus_copies():
     net = nn.Linear(1, 1).cuda(0)
     earlier = net.state_dict()["weight"]
     assert not shared(net.cuda(1).weight, earlier) and net.weight.get_device() == 1
-    assert [size for _, size in logged()] == [8, 8, 8, 8, 8]
+    assert [size for _, size in logged()] == [8] * 7
 
 
 def test_a_branch_that_only_moves_takes_the_gpu_path():
@@ -61,7 +61,8 @@ def test_a_device_keeps_its_placement_however_it_is_passed_on():
     for spelling in (torch.device(device), copy.deepcopy(device), device.type, str(device), torch.device(str(device))):
         moved = host.to(spelling)
         assert not shared(moved, host) and not shared(moved.cpu(), moved)
-    assert {device: 1}[torch.device("cpu")] == 1 and pickle.loads(pickle.dumps(device)) == torch.device("cpu")
+    assert {device: 1}[torch.device("cuda:0")] == 1 and torch.device("cpu") not in {device: 1}
+    assert host.to(pickle.loads(pickle.dumps(device))).get_device() == 0
 
 
 def test_a_result_is_copied_to_the_device_of_a_weight():
@@ -110,7 +111,7 @@ def test_what_was_saved_from_the_gpu_is_copied_down():
     for location in (None, x.device, "cpu"):
         loaded = torch.load(io.BytesIO(blob.getvalue()), map_location=location)
         assert shared(loaded.cpu(), loaded) == (location == "cpu")
-        assert shared(loaded.to(x.device), loaded) == (location == x.device)
+        assert shared(loaded.to(x.device), loaded) == (location is None or location is x.device)
 
 
 @since(2, 3)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import types
 from typing import Any
@@ -15,6 +16,9 @@ from ..core import autocast_flags, devices, placement, tracking
 from ..core.devices import Placement
 from ..core.placement import thread
 from ..core.triggers import first_request
+
+Sources = frozenset[Any]
+"""What decides the placement of a node's value: GPUs, and positions among the graph's inputs."""
 
 
 def install_hidden(patches: Patches) -> None:
@@ -55,42 +59,76 @@ def _casting_gpu() -> Placement:
     return autocast_flags.current().gpu and devices.gpu_named("cuda")
 
 
-def _compile_graph(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Function:
-    outputs = _sources_of_outputs(args[0].graph)
-    compiled = wrapped(*args, **kwargs)
+def _compile_graph(wrapped: Any, tracer: Any, args: Any, kwargs: Any) -> Function:
+    module = args[0]
+    sources = _sources(module.graph)
+    outputs = [sources.get(value, frozenset()) for value in trees.find(object, list(module.graph.nodes)[-1].args[0])]
+    uploads = [node for node in sources if _is_upload(node)]
+    uncompiled = torch.fx.GraphModule(module, copy.deepcopy(module.graph)) if uploads else module
+    origins = [sources[node.args[0]] for node in uploads]
+    traced = _places(tracer.example_inputs())
+    for node, origin in zip(uploads, origins):
+        if not _place(origin, traced):
+            _copy_argument(module, node)
+    # The back end traces our transfers on tensors without marks. Taken for a GPU's, they are copied by downloads alone.
+    ambient = first_request.fired and devices.gpu_named("cuda")
+    compiled = tracking.run_on(ambient, wrapped, *args, **kwargs)
 
     def run(*inputs: Any) -> Any:
         if not first_request.fired:
             return compiled(*inputs)
-        places = [isinstance(value, torch.Tensor) and placement.of(value) for value in inputs]
+        places = _places(inputs)
+        if any(_place(origin, places) is not _place(origin, traced) for origin in origins):
+            # Nothing guards placement, so dynamo does not compile again when an upload stops or starts copying.
+            return tracking.tracked(uncompiled.forward, *inputs)
         results = tracking.run_on(next(filter(None, places), False), compiled, *inputs)
-        for result, sources in zip(results or (), outputs):
-            found = (places[source] if type(source) is int else source for source in sources)
-            placement.mark_new((result,), next(filter(None, found), False))
+        for result, each in zip(results or (), outputs):
+            placement.mark_new((result,), _place(each, places))
         return results
 
     return functools.wraps(compiled)(run) if type(compiled) is types.FunctionType else run
 
 
-def _sources_of_outputs(graph: Any) -> list[frozenset[Any]]:
-    """For each output, what decides its placement: GPUs, and positions of inputs."""
+def _places(inputs: Any) -> list[Placement]:
+    return [isinstance(value, torch.Tensor) and placement.of(value) for value in inputs]
+
+
+def _place(sources: Sources, places: list[Placement]) -> Placement:
+    return next(filter(None, (places[source] if type(source) is int else source for source in sources)), False)
+
+
+def _is_upload(node: Any) -> bool:
+    return node.op == "call_method" and node.target in ("to", "cuda") and bool(devices.gpu_name(_destination(node)))
+
+
+def _copy_argument(module: Any, node: Any) -> None:
+    with module.graph.inserting_before(node):
+        clone = module.graph.call_method("clone", node.args[:1])
+    clone.meta.update(node.args[0].meta)
+    node.update_arg(0, clone)
+    module.recompile()
+
+
+def _destination(node: Any) -> Any:
+    method = node.target if node.op == "call_method" else None
+    device = node.kwargs.get("device", node.args[1] if method in ("to", "cuda") and node.args[1:] else None)
+    return method if method == "cpu" or (method == "cuda" and not devices.gpu_name(device)) else device
+
+
+def _sources(graph: Any) -> dict[Any, Sources]:
     inputs = [node for node in graph.nodes if node.op == "placeholder"]
-    sources: dict[Any, frozenset[Any]] = {node: frozenset([position]) for position, node in enumerate(inputs)}
-    every_input = frozenset(range(len(inputs)))
+    sources: dict[Any, Sources] = {node: frozenset([position]) for position, node in enumerate(inputs)}
     for node in graph.nodes:
-        if node.op == "output":
-            return [sources.get(value, frozenset()) for value in trees.find(object, node.args[0])]
-        if node.op != "placeholder":
-            method = node.target if node.op == "call_method" else None
-            device = node.kwargs.get("device", node.args[1] if method in ("to", "cuda") and node.args[1:] else None)
-            name = devices.gpu_name(device) or ("cuda" if method == "cuda" else None)
-            if name is not None:
-                sources[node] = frozenset([devices.gpu_named(name)])
-            elif method == "cpu" or isinstance(device, str):
-                sources[node] = frozenset()
-            elif type(device) is devices.Device or node.op == "get_attr":
-                # It came from a tensor while it was traced, and which one is not recorded.
-                sources[node] = every_input
-            else:
-                sources[node] = frozenset().union(*map(sources.__getitem__, node.all_input_nodes))
-    return []
+        if node.op in ("placeholder", "output"):
+            continue
+        device = _destination(node)
+        if (name := devices.gpu_name(device)) is not None:
+            sources[node] = frozenset([devices.gpu_named(name)])
+        elif isinstance(device, str):
+            sources[node] = frozenset()
+        elif type(device) is devices.Device or node.op == "get_attr":
+            # It came from a tensor while it was traced, and which one is not recorded.
+            sources[node] = frozenset(range(len(inputs)))
+        else:
+            sources[node] = frozenset().union(*map(sources.__getitem__, node.all_input_nodes))
+    return sources

@@ -41,6 +41,7 @@ def install(patches: Patches) -> None:
 def _watch_calls(patches: Patches) -> None:
     for callable_type in (compat.C.ScriptFunction, compat.C.ScriptMethod):
         patches.wrap(callable_type, "__call__", _call, stacks=True)
+    patches.wrap(compat.tracing, "_check_trace", _check_trace, rebind=False)
 
 
 def _watch_devices(patches: Patches) -> None:
@@ -48,8 +49,29 @@ def _watch_devices(patches: Patches) -> None:
         patches.wrap(callable_type, "__call__", _redirect_arguments, stacks=True)
 
 
+def _check_trace(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    """torch compares two traces with their source lines, which are ours from the first request on."""
+    before = compat.C.Graph.global_print_source_ranges
+    try:
+        compat.C.Graph.set_global_print_source_ranges(False)
+        return wrapped(*args, **kwargs)
+    finally:
+        compat.C.Graph.set_global_print_source_ranges(before)
+
+
 def _call(wrapped: Any, script: Any, args: Any, kwargs: Any) -> Any:
-    return tracking.follow(wrapped, args, kwargs)
+    """A script is one operator to tracking. A method's arguments include its module's weights."""
+    owner = getattr(script, "owner", None)
+    return tracking.follow(wrapped, args, kwargs, owner is not None and placement.of(_first_weight(owner)))
+
+
+def _first_weight(module: Any) -> Any:
+    for table in (compat.C.ParameterDict, compat.C.BufferDict):
+        for _, tensor in table(module).items():
+            if tensor is not None:
+                return tensor
+    children = (_first_weight(child) for _, child in compat.C.ModuleDict(module).items())
+    return next((weight for weight in children if weight is not None), None)
 
 
 def _redirect_arguments(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:

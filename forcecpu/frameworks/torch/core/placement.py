@@ -10,7 +10,7 @@ import torch
 from ....accounting import policy
 from ....patching.patches import Patches
 from .. import compat
-from .devices import Placement, VirtualGpu, gpus
+from .devices import CPU, Placement, VirtualGpu, equal, gpus
 from .triggers import LARGE, first_large, first_request
 
 Tensor = torch.Tensor
@@ -93,7 +93,8 @@ def mark_storage(storage: Any, where: Placement) -> None:
     if storage is not None and storage._forcecpu_gpu is not where:
         storage._forcecpu_gpu = where
         # A tensor that is being traced has a storage without memory.
-        storage._forcecpu_block = Block(where, storage.nbytes()) if where and storage.device.type == "cpu" else None
+        has_memory = type(nbytes := storage.nbytes()) is int and equal(storage.device, CPU)
+        storage._forcecpu_block = Block(where, nbytes) if where and has_memory else None
 
 
 def mark(tensor: Any, where: Placement) -> Any:
@@ -132,7 +133,8 @@ def size_of(tensor: Any, dtype: Any = None) -> int | None:
         with without_overrides():
             if tensor.layout is not torch.strided and not tensor.is_nested:
                 return sum(size_of(part) or 0 for part in _sparse_parts(tensor))
-            count = Tensor.nelement(tensor)
+            # To `jit.trace` a number of elements is a tensor.
+            count = tensor.nbytes // tensor.element_size() if compat.is_tracing() else Tensor.nelement(tensor)
             width = tensor.element_size() if dtype is None else compat.size_of_dtype(dtype)
     except (RuntimeError, TypeError, AttributeError):
         return None

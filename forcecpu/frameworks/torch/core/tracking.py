@@ -116,12 +116,24 @@ def follow(function: Function, args: Any, kwargs: dict[str, Any], otherwise: Pla
     values = (*args, *kwargs.values()) if kwargs else args
     where = placement.among(values) or otherwise
     if where and not thread.running:
+        if _takes_numbers_from_gpu(values):
+            return run_on(False, function, *args, **kwargs)
         # A result may be a host argument or its view, as in `host.copy_(gpu)`.
         placement.mark_new(values, False)
     result = run_on(where, function, *args, **kwargs)
     if where:
         placement.mark_new((result,), where)
     return result
+
+
+def _takes_numbers_from_gpu(values: Any) -> bool:
+    """As in `host.topk(k)`, where `k` is a scalar on the GPU."""
+    tensors = [value for value in values if isinstance(value, Tensor)]
+    if len(tensors) < 2 or placement.of(tensors[0]):
+        return False
+    with placement.without_overrides():
+        on_gpu = list(filter(placement.of, tensors))
+        return bool(tensors[0].dim() and on_gpu and not any(map(Tensor.dim, on_gpu)))
 
 
 def run_on(where: Placement, function: Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -198,6 +210,10 @@ def _follow_operator(function: Function, args: Any, kwargs: dict[str, Any]) -> A
     return follow(function, args, kwargs)
 
 
+def _like_first(function: Function, args: Any, kwargs: dict[str, Any]) -> Any:
+    return placement.mark(function(*args, **kwargs), placement.of(args[0]))
+
+
 def _with_lengths_on_host(function: Function, args: Any, kwargs: dict[str, Any]) -> Any:
     result = follow(function, args, kwargs)
     placement.mark(result[1], False)
@@ -210,6 +226,7 @@ def install(patches: Patches) -> None:
         _facts.add(member if callable(member) else member.__get__)
     _unusual.update(_facts)
     add_rule(patches, _with_lengths_on_host, *compat.PACKING)
+    add_rule(patches, _like_first, Tensor.reshape_as)
     add_rule(patches, as_it_is, compat.shape_as_tensor, Tensor.__deepcopy__, Tensor.__reduce_ex__)
     patches.wrap(threading.Thread, "_bootstrap_inner", _begin_thread)
     # torch's fused attention layers ask this, and would leave their fast path, which also zeroes the padding.

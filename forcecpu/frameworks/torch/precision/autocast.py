@@ -40,12 +40,30 @@ def _begin(patches: Patches) -> None:
     _patch_custom_fwd(patches)
     for name in ("set_autocast_enabled", "set_autocast_dtype", "set_autocast_gpu_dtype"):
         patches.redirect(torch, name, _set_by_hand, optional=True, rebind=False)
+    first_autocast.add(patches, _answer_for_gpu_tensors)
     # The first upload may come inside a region, which takes effect from there on.
     if state.thread.autocast_regions:
         autocast_flags.restore(state.thread.autocast_regions[0].before)
     for region in state.thread.autocast_regions:
         region.before = autocast_flags.current()
         _apply(region.context)
+
+
+def _answer_for_gpu_tensors(patches: Patches) -> None:
+    def translated(wrapped: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return wrapped("cuda") if any(map(placement_of, (*args, *kwargs.values()))) else wrapped(*args, **kwargs)
+
+    def for_checkpoint(wrapped: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        device_type = wrapped(*args, **kwargs)
+        return "cuda" if device_type == "cpu" else device_type
+
+    for name in ("is_autocast_enabled", "get_autocast_dtype"):
+        patches.wrap(torch, name, translated, optional=True, rebind=False)
+    # Checkpointing saves the autocast state of the CPU, and of the one other device that its arguments name.
+    patches.on_import(
+        "torch.utils.checkpoint",
+        lambda module: patches.wrap(module, "_infer_device_type", for_checkpoint, optional=True, rebind=False),
+    )
 
 
 def _init(wrapped: Any, context: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:

@@ -52,7 +52,7 @@ def allocate(api: str, name: str, make: Function, args: Any, kwargs: dict[str, A
     gpu = devices.gpu_named(name)
     try:
         with policy.already_counted():
-            result = tracking.run_on(gpu, make, *args, **{**kwargs, "device": CPU})
+            result = tracking.run_on(gpu, make, *args, **({**kwargs, "device": CPU} if "device" in kwargs else kwargs))
     except (RuntimeError, MemoryError) as error:
         # It may be too large for the host as well, and is still an attempt.
         if nbytes := _size_unallocated(make, args, kwargs):

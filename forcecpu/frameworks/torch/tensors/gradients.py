@@ -44,7 +44,7 @@ def install(patches: Patches) -> None:
     tracking.add_rule(patches, tracking.as_it_is, Tensor.backward, torch.autograd.backward, torch.autograd.grad)
     tracking.add_rule(patches, _read_gradient, Tensor.grad.__get__, Tensor._grad.__get__)
     tracking.add_rule(patches, _register_hook, Tensor.register_hook)
-    patches.set(compat.FunctionParent, "apply", classmethod(_noting_outputs(vars(compat.FunctionParent).get("apply"))))
+    patches.wrap(compat.FunctionParent, "apply", _apply)
     patches.around(torch.autograd.function.BackwardCFunction, "apply", _wrap_backward)
 
 
@@ -75,15 +75,11 @@ def _register_hook(register: Function, args: Any, kwargs: dict[str, Any]) -> Any
     return register(args[0], with_placement)
 
 
-def _noting_outputs(original: Any) -> Function:
-    def apply(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
-        real = original.__get__(None, cls) if original else super(compat.FunctionParent, cls).apply
-        result = real(*args, **kwargs)
-        if first_request.fired and torch.is_grad_enabled():
-            tracking.untracked(_note_outputs, cls, result if isinstance(result, tuple) else (result,))
-        return result
-
-    return apply
+def _apply(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    result = wrapped(*args, **kwargs)
+    if torch.is_grad_enabled():
+        tracking.untracked(_note_outputs, wrapped.__self__, result if isinstance(result, tuple) else (result,))
+    return result
 
 
 def _note_outputs(function: Any, outputs: tuple[Any, ...]) -> None:

@@ -32,6 +32,9 @@ class _DefaultGenerators:
     def __iter__(self) -> Iterator[Any]:
         return map(default_for, range(len(self)))
 
+    def __reduce__(self) -> Any:
+        return tuple, (list(self),)
+
 
 def install(patches: Patches) -> None:
     for stubs in device_stubs(patches):

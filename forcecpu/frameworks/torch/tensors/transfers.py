@@ -36,7 +36,14 @@ def install(patches: Patches) -> None:
 
 def copy_to(tensor: Any, where: Placement, **options: Any) -> Any:
     """A copy of `tensor` that is placed `where`."""
-    return untracked(lambda: place(_to(tensor, CPU, **{**options, "copy": True}), where))
+    return untracked(lambda: place(_copy(tensor, options), where))
+
+
+def _copy(tensor: Any, options: dict[str, Any]) -> Any:
+    # `jit.trace` compares two runs, so the first upload has to use the operator that later ones do.
+    if not options and type(tensor) is Tensor and _is_cpu(tensor):
+        return _clone(tensor)
+    return _to(tensor, CPU, **{**options, "copy": True})
 
 
 def place(result: Any, where: Placement) -> Any:
@@ -53,7 +60,8 @@ def upload(tensor: Any, api: str, name: str, options: dict[str, Any]) -> Any:
     gpu = gpu_named(name)
     if placement.of(tensor) is gpu and policy.on_cpu():
         first_request.fire()
-        return place(_to(tensor, CPU, **options), gpu)
+        # While torch compiles, `to` with a device copies.
+        return place(_to(tensor, CPU, **options) if options or not _is_cpu(tensor) else tensor, gpu)
     if not policy.on_cpu() and gpu_name(tensor.device) is not None:
         return None
     if not request("allocation", api, name, placement.size_of(tensor, options.get("dtype"))):
@@ -145,7 +153,7 @@ def _wrap_to(original: Function) -> Function:
         if first_request.fired:
             return untracked(move, "torch.Tensor.to", kwargs.get("tensor", target), original, self, args, kwargs)
         result = original(self, *args, **kwargs)
-        if result is not self and type(result) in PLAIN and result.dtype in REDUCED:
+        if type(result) in PLAIN and result.dtype in REDUCED:
             notice(result.dtype)
         return result
 

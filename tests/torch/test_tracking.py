@@ -1,0 +1,283 @@
+"""Every tensor's placement is known: through operators, gradients, threads, compilers and files."""
+
+import copy
+import io
+import pickle
+import queue
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
+
+from tests.torch.helpers import logged, on_gpu, shared, since
+
+HOST = -1
+
+
+def places(*tensors):
+    return [tensor.get_device() for tensor in tensors]
+
+
+OPERATORS = {
+    "arithmetic": lambda x: 1 / (2 * x + 1),
+    "a host scalar first": lambda x: torch.tensor(2.0) * x,
+    "keywords": lambda x: torch.add(input=x, other=1),
+    "a list": lambda x: torch.cat([x, x]),
+    "a named tuple": lambda x: x.max(0).indices,
+    "a list of results": lambda x: torch._foreach_add([x], 1)[0],
+    "a copy by reshape": lambda x: x.t().reshape(-1),
+    "a copy by contiguous": lambda x: x.t().contiguous(),
+    "a host index": lambda x: x[torch.tensor([0])],
+    "a mask": lambda x: x[x > 0],
+    "written in Python": lambda x: functional.normalize(x),
+    "einsum": lambda x: torch.einsum("ij,jk", x, x),
+    "torch.ops": lambda x: torch.ops.aten.mul.Tensor(x, x),
+    "linalg": lambda x: torch.linalg.svd(x).U,
+    "fft": lambda x: torch.fft.fft(x).real,
+    "a cast": lambda x: x.long(),
+    "like": lambda x: torch.zeros_like(x),
+    "new": lambda x: x.new_ones(3),
+    "legacy new": lambda x: x.new(3),
+    "its device": lambda x: torch.arange(3, device=x.device),
+    "a copy by tensor": lambda x: torch.as_tensor(x, dtype=torch.float64),
+    "out": lambda x: torch.add(x, 1, out=x.new_empty(0)),
+    "sparse": lambda x: (x.to_sparse() * 2).to_dense(),
+    "sparse indices": lambda x: x.to_sparse().coalesce().indices(),
+    "compressed": lambda x: x.to_sparse_csr().values(),
+    "a distribution": lambda x: torch.distributions.Normal(x, 1).sample(),
+    "a parameter": lambda x: nn.Parameter(x * 2),
+    "a deep copy": copy.deepcopy,
+    "a shallow copy": copy.copy,
+    "a pickle": lambda x: pickle.loads(pickle.dumps(x)),
+    "dlpack": lambda x: torch.from_dlpack(x),
+    "iteration": lambda x: next(iter(x * 2)),
+}
+
+
+def test_a_result_is_where_its_arguments_are():
+    for index in (0, 1, HOST):
+        x = torch.ones(2, 2, device="cpu" if index == HOST else index)
+        found = {name: operator(x).get_device() for name, operator in OPERATORS.items()}
+        assert found == dict.fromkeys(OPERATORS, index)
+
+
+def test_what_stays_on_the_host_beside_a_gpu_tensor():
+    x, host = torch.ones(3, 2, 1).cuda(), torch.zeros(3, 2, 1)
+    packed = nn.utils.rnn.pack_padded_sequence(x, torch.tensor([3, 2]))
+    padded, lengths = nn.utils.rnn.pad_packed_sequence(packed)
+    assert places(packed.data, packed.batch_sizes, padded, lengths) == [0, HOST, 0, HOST]
+    assert places(host.copy_(x), host.view_as(x), host.expand_as(x), host.reshape_as(x)) == [HOST] * 4
+    assert places(torch.zeros_like(x, device="cpu"), x.new_ones(1, device="cpu"), torch.tensor([x[0, 0]])) == [HOST] * 3
+    assert places(host.transpose(0, 1).reshape_as(x), host.repeat(x.sum().long(), 1, 1)) == [HOST] * 2
+
+
+def test_tensors_older_than_the_first_request_are_on_the_host():
+    old = torch.ones(2) * 2
+    moved = old.to(on_gpu().device)
+    assert places(old, old + 1, moved) == [HOST, HOST, 0] and not shared(old, moved)
+
+
+def test_a_subclass_keeps_its_class_and_its_placement():
+    class Image(torch.Tensor):
+        pass
+
+    image = torch.ones(2).as_subclass(Image)
+    results = [image.cuda(), image.cuda() * 2, (image.cuda() * 2).cpu(), image * 2]
+    assert places(*results) == [0, 0, HOST, HOST] and {type(each) for each in results} == {Image}
+
+
+def test_a_mode_of_the_programs_sees_its_calls_and_tracking_goes_on():
+    class Recorder(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            seen.append(function.__name__)
+            return function(*args, **kwargs or {})
+
+    seen = []
+    with Recorder():
+        y = torch.ones(2).cuda().neg()
+    assert places(y, y + 1) == [0, 0] and "neg" in seen and "add" not in seen
+
+
+def test_an_error_in_an_operator_does_not_end_tracking():
+    x = on_gpu()
+    with pytest.raises(RuntimeError):
+        x @ torch.ones(3, 3).cuda()
+    assert places(x + 1, torch.ones(1) + 1) == [0, HOST]
+
+
+@pytest.mark.parametrize("age", ["older", "younger"])
+def test_placement_is_tracked_in_other_threads(age):
+    inbox, outbox = queue.Queue(), queue.Queue()
+    worker = threading.Thread(target=lambda: outbox.put([inbox.get() * 2, torch.ones(1) * 2]))
+    if age == "older":
+        worker.start()
+    inbox.put(on_gpu(1))
+    if age == "younger":
+        worker.start()
+    worker.join()
+    assert places(*outbox.get()) == [1, HOST]
+
+
+def test_the_first_request_may_come_from_another_thread():
+    with ThreadPoolExecutor(1) as pool:
+        x = pool.submit(on_gpu).result()
+    assert places(x + 1) == [0]
+
+
+def test_gradients_are_where_their_tensors_are():
+    host, seen = torch.ones(2, requires_grad=True), {}
+    weight = on_gpu().requires_grad_()
+    uploaded = host.cuda()
+    hidden = uploaded * weight
+    hidden.retain_grad()
+    for name, tensor in {"host": host, "uploaded": uploaded, "weight": weight}.items():
+        tensor.register_hook(lambda gradient, name=name: seen.update({name: (gradient * 2).get_device()}))
+    loss = hidden.sum()
+    assert places(*torch.autograd.grad(loss, [host, weight, hidden], retain_graph=True)) == [HOST, 0, 0]
+    loss.backward()
+    assert places(host.grad, weight.grad, hidden.grad) == [HOST, 0, 0]
+    assert seen == {"host": HOST, "uploaded": 0, "weight": 0}
+
+
+def test_a_custom_function_and_module_hooks_get_placed_gradients():
+    class Double(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            context.save_for_backward(x)
+            return x * 2
+
+        @staticmethod
+        def backward(context, gradient):
+            seen.extend(places(gradient, *context.saved_tensors, torch.ones(1) * 2))
+            return gradient * 2
+
+    seen, layer = [], nn.Linear(2, 2).cuda()
+    layer.register_full_backward_hook(lambda _, inputs, outputs: seen.extend(places(*inputs, *outputs)))
+    result = Double.apply(layer(on_gpu().requires_grad_()))
+    result.sum().backward()
+    assert places(result) == [0] and seen == [0, 0, HOST, 0, 0]
+
+
+@pytest.mark.parametrize("foreach", [False, True])
+def test_an_optimisers_state_is_on_the_gpu(foreach):
+    net = nn.Linear(2, 2).cuda()
+    optimiser = torch.optim.Adam(net.parameters(), foreach=foreach)
+    net(on_gpu()).sum().backward()
+    optimiser.step()
+    again = torch.optim.Adam(net.parameters())
+    again.load_state_dict(copy.deepcopy(optimiser.state_dict()))
+    for state in (optimiser.state[net.weight], again.state[net.weight]):
+        assert places(state["exp_avg"], state["exp_avg_sq"], state["step"]) == [0, 0, HOST]
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_checkpointing_repeats_the_gpus_dropout(reentrant):
+    x = torch.ones(256, device="cuda", requires_grad=True)
+    y = checkpoint(lambda x: functional.dropout(x) * x, x, use_reentrant=reentrant)
+    y.sum().backward()
+    assert torch.equal(x.grad, 2 * y) and 0 < y.count_nonzero() < 256
+
+
+@since(2, 0)
+def test_function_transforms_keep_placement():
+    x = torch.ones(3, 2).cuda()
+    scale = torch.func.vmap(lambda row: row * torch.ones(2, device=row.device))
+    assert places(scale(x), torch.func.grad(lambda x: x.sum())(x), torch.func.jacrev(torch.sin)(x)) == [0, 0, 0]
+    assert places(scale(x.cpu())) == [HOST]
+
+
+def test_a_sequential_model_and_its_hooks():
+    net, seen = nn.Sequential(nn.Linear(2, 2), nn.ReLU(), nn.Sequential(nn.Linear(2, 2))), []
+    assert places(net(torch.ones(2)), net.cuda(1)(on_gpu(1))) == [HOST, 1]
+    net[1].register_forward_hook(lambda *call: seen.extend(places(call[2], torch.ones(1) * 2)))
+    net(on_gpu(1))
+    assert seen == [1, HOST]
+
+
+def test_torchscript_passes_placement_on():
+    class Table(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.rows = nn.Parameter(torch.ones(3, 2))
+
+        def forward(self, count: int):
+            return {"rows": self.rows[:count] * 2}
+
+    traced = torch.jit.trace(lambda x: x * 2, torch.ones(2))
+    assert places(traced(on_gpu()), traced(torch.ones(2))) == [0, HOST]
+    on_host, uploaded = torch.jit.script(Table()), torch.jit.script(Table()).cuda()
+    assert places(on_host(2)["rows"], uploaded(2)["rows"]) == [HOST, 0]
+
+
+@since(2, 0)
+def test_compiled_code_passes_placement_on():
+    net = nn.Linear(2, 2).cuda()
+
+    @torch.compile(backend="aot_eager", fullgraph=True)
+    def step(x, host):
+        y = net(x.cuda())
+        return y, y.cpu(), host * 2, torch.zeros(2, device=y.device)
+
+    for _ in range(2):
+        assert places(*step(torch.ones(2), torch.ones(2))) == [0, HOST, HOST, 0]
+    assert places(torch.compile(net, backend="eager")(on_gpu()) + 1) == [0]
+
+
+@since(2, 4)
+@pytest.mark.parametrize("order", [("cpu", "cuda"), ("cuda", "cpu")])
+def test_a_compiled_transfer_copies_as_an_eager_one_does(order):
+    @torch.compile(backend="aot_eager", fullgraph=True)
+    def update(weight, x):
+        snapshot = weight.cpu()
+        weight += 1
+        x.to("cuda").add_(1)
+        return snapshot
+
+    for device in order:
+        x = torch.ones(2, device=device)
+        snapshot = update(on_gpu(), x)
+        assert snapshot.tolist() == [1, 1] and places(snapshot) == [HOST]
+        assert x.tolist() == ([1, 1] if device == "cpu" else [2, 2])
+
+
+def test_a_checkpoint_keeps_each_tensors_gpu():
+    file = io.BytesIO()
+    torch.save([on_gpu(1) * 2, torch.ones(2), on_gpu()], file)
+
+    def load(location=None):
+        return places(*torch.load(io.BytesIO(file.getvalue()), map_location=location))
+
+    assert load() == [1, HOST, 0] and load("cpu") == [HOST] * 3 and load("cuda:1") == [1] * 3
+    assert load({"cuda:1": "cuda:0"}) == [0, HOST, 0] and load(lambda storage, _: storage) == [HOST] * 3
+
+
+def test_every_creation_and_transfer_is_logged_and_no_result_is():
+    x, host, net = on_gpu(), torch.ones(3), nn.Linear(2, 1).cuda()
+    before = len(logged())
+    net(x * 2).to(x.device).cuda()
+    torch.zeros(4, device=x.device), host.to(x.device), host.to(x), host.type_as(x)
+    torch.ones_like(x), x.new_zeros(5), x.new_tensor([1.0])
+    assert logged()[before:] == [
+        ("torch.zeros", 16),
+        *[("torch.Tensor.to", 12)] * 2,
+        ("torch.Tensor.type_as", 12),
+        ("torch.ones_like", 8),
+        ("torch.Tensor.new_zeros", 20),
+        ("torch.Tensor.new_tensor", 4),
+    ]
+    before = len(logged())
+    copy.deepcopy(net)
+    assert sum(size for _, size in logged()[before:]) == 12
+
+
+def test_memory_statistics_include_activations():
+    x = torch.ones(1024, device="cuda")
+    start = torch.cuda.memory_allocated()
+    y = (x * 2).sin()
+    assert torch.cuda.memory_allocated() - start == 4096 and torch.cuda.max_memory_allocated() - start == 8192
+    del y
+    assert torch.cuda.memory_allocated() == start and torch.cuda.memory_allocated(1) == 0
