@@ -98,7 +98,7 @@ class Kernel:
             raise self._unsupported("It has no stand-in.")
         if self._built_in is None:
             file, function = self._target.split(":")
-            self._built_in = getattr(load_ops(file), function)
+            self._built_in = load_ops("common").as_one_operator(getattr(load_ops(file), function))
         return self._built_in
 
     def _is_python(self) -> bool:

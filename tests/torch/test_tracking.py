@@ -162,6 +162,17 @@ def test_a_custom_function_and_module_hooks_get_placed_gradients():
     assert places(result) == [0] and seen == [0, 0, HOST, 0, 0]
 
 
+def test_a_custom_function_that_was_bound_before_the_first_request():
+    class Spy(torch.autograd.Function):
+        forward = staticmethod(lambda context, x: x * 1)
+        backward = staticmethod(lambda context, gradient: seen.extend(places(gradient)) or gradient)
+
+    seen, spy = [], Spy.apply
+    for x in (on_gpu(), torch.ones(2)):
+        (spy(x.requires_grad_()) * 2).sum().backward()
+    assert seen == [0, HOST]
+
+
 @pytest.mark.parametrize("foreach", [False, True])
 def test_an_optimisers_state_is_on_the_gpu(foreach):
     net = nn.Linear(2, 2).cuda()

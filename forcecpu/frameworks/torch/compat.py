@@ -91,8 +91,10 @@ untransformed = _find("_C._functorch.get_unwrapped")
 is_compiling = _find("compiler.is_compiling", lambda: False)
 shape_as_tensor = _find("_shape_as_tensor")
 PACKING = (_find("_pack_padded_sequence"), _find("_pad_packed_sequence"))
-# The class above every custom function that does not have `apply` already.
-FunctionParent = _find("autograd.function._SingleLevelFunction", torch.autograd.Function)
+# The class through which custom functions reach the `apply` that is written in C.
+FunctionParent = torch.autograd.Function
+if inspect.ismethod(FunctionParent.apply):
+    FunctionParent = _find("autograd.function._SingleLevelFunction")
 compiled_nn = _find("_C._nn")
 script_builtins = _find("jit._builtins._get_builtin_table")
 script_modules = _find("jit._recursive")

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.overrides import handle_torch_function, has_torch_function_unary
 
 
 def native(kernel: Callable[..., Any]) -> Callable[..., Any]:
@@ -20,6 +21,18 @@ def native(kernel: Callable[..., Any]) -> Callable[..., Any]:
             return kernel(*args, **kwargs)
 
     return run
+
+
+def as_one_operator(stand_in: Callable[..., Any]) -> Callable[..., Any]:
+    """Shows a call to torch's function modes in place of its steps, so that its results are where its arguments are."""
+
+    @functools.wraps(stand_in)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if has_torch_function_unary(None):
+            return handle_torch_function(stand_in, (), *args, **kwargs)
+        return stand_in(*args, **kwargs)
+
+    return call
 
 
 def widened(tensor: Tensor) -> Tensor:

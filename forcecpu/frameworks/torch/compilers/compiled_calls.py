@@ -41,12 +41,19 @@ def _decorate(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     def call(*args: Any, **kwargs: Any) -> Any:
         if thread.is_compiled:
             return compiled(*args, **kwargs)
-        where = first_request.fired and (placement.among((*args, *kwargs.values())) or _casting_gpu())
+        values = (*args, *kwargs.values())
+        where = first_request.fired and (placement.among(values) or _casting_gpu())
+        if where:
+            placement.mark_new(values, thread.running or False)
         try:
             thread.is_compiled = True
-            return tracking.run_on(where, compiled, *args, **kwargs)
+            result = tracking.run_on(where, compiled, *args, **kwargs)
         finally:
             thread.is_compiled = False
+        if where:
+            # What was computed between two graphs.
+            placement.mark_new((result,), where)
+        return result
 
     # dynamo looks through its own wrappers, which it knows by this.
     if hasattr(compiled, "_torchdynamo_wrapper_id"):

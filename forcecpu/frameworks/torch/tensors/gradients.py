@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import threading
 import weakref
 from typing import Any
 
@@ -19,6 +20,14 @@ from ..core.triggers import first_request
 from . import transfers
 
 
+class _Pass(threading.local):
+    root: Placement = False
+    """Where the tensors are from which this thread's backward pass set out."""
+
+
+_pass = _Pass()
+
+
 class _Engine:
     """Hooks, custom functions and checkpointing run the program's code inside the backward pass."""
 
@@ -29,9 +38,13 @@ class _Engine:
         return getattr(self._real, name)
 
     def run_backward(self, *args: Any, **kwargs: Any) -> Any:
-        # Inside compiled code, tracking stays off.
-        run = self._real.run_backward
-        gradients = run(*args, **kwargs) if placement.thread.is_compiled else tracking.tracked(run, *args, **kwargs)
+        run, outer = self._real.run_backward, _pass.root
+        try:
+            _pass.root = placement.among(args[:1] or [kwargs["tensors"]])
+            # Inside compiled code, tracking stays off.
+            gradients = run(*args, **kwargs) if placement.thread.is_compiled else tracking.tracked(run, *args, **kwargs)
+        finally:
+            _pass.root = outer
         if not gradients:
             return gradients
         inputs = args[4] if len(args) > 4 else kwargs["inputs"]
@@ -91,7 +104,11 @@ def _note_outputs(function: Any, outputs: tuple[Any, ...]) -> None:
 
 def _wrap_backward(original: Function) -> Function:
     def apply(context: Any, *gradients: Any) -> Any:
+        # A name bound to `apply` before the first request goes round our note of the outputs.
         places = getattr(context, "_forcecpu_outputs", ())
-        return original(context, *(map(_placed, gradients, places) if len(places) == len(gradients) else gradients))
+        if len(places) != len(gradients):
+            placement.mark_new(gradients, _pass.root)
+            return original(context, *gradients)
+        return original(context, *map(_placed, gradients, places))
 
     return apply
