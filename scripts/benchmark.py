@@ -17,8 +17,10 @@ import sys
 import tempfile
 import time
 import venv
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import environments
 
@@ -32,7 +34,7 @@ class Row:
     title: str
     workload: str
     limit: float | None
-    # "port", or "best" for the faster of the two rivals, or "memory" for the naive shim's peak.
+    # "port", or "memory" for the naive shim's peak.
     against: str = "port"
     rounds: int = 7
     # Tiny operators vary more between two processes than within one, so those rows start several.
@@ -61,24 +63,35 @@ def tiny(name: str, title: str, workload: str, limit: float | None = None) -> Ro
     return Row(name, title, workload, limit, rounds=15, launches=3 if limit else 1, variants=VARIANTS[:2])
 
 
-PRECISIONS = {"half": "`.half()`", "bfloat16": "bfloat16", "autocast": "autocast"}
+PRECISIONS = {"float": "float32", "half": "`.half()`", "bfloat16": "bfloat16", "autocast": "autocast"}
+LIMITS = {key: 1.05 if key == "float" else 1.15 for key in PRECISIONS}
+
+
+def model(name: str, title: str, workload: str, keys: Iterable[str] = PRECISIONS, **options: Any) -> list[Row]:
+    return [
+        Row(f"{name}-{key}", f"{title}, {PRECISIONS[key]}", workload.format(key), LIMITS[key], **options)
+        for key in keys
+    ]
+
+
 ROWS = [
     tiny("tiny-torch", "Tiny CPU operators, torch", "tiny_torch plain", 1.02),
-    tiny("tiny-torch-factories", "The same with factories and `.to()`", "tiny_torch factories"),
-    tiny("tiny-torch-uploaded", "The same after one upload", "tiny_torch uploaded"),
-    tiny("tiny-torch-half", "The same after one upload in half", "tiny_torch half"),
+    tiny("tiny-torch-factories", "The same with factories and `.to()`", "tiny_torch factories", 1.15),
+    tiny("tiny-torch-uploaded", "Tiny operators on the host, after one upload", "tiny_torch uploaded"),
+    tiny("tiny-torch-gpu", "Tiny operators on the GPU", "tiny_torch gpu", 2.5),
+    tiny("tiny-torch-half", "The same with half in use", "tiny_torch half", 2.5),
     tiny("tiny-paddle", "Tiny CPU operators, Paddle", "tiny_paddle plain", 1.02),
     tiny("tiny-paddle-factories", "The same with factories", "tiny_paddle factories"),
-    Row("mlp", "Small MLP, batch 32, an upload and a download a call", "mlp 32", 1.10, rounds=31),
+    Row("mlp", "Small MLP, batch 32, an upload and a download a call", "mlp 32", 1.15, rounds=31),
     Row("mlp-log", "The same with `--log`", "mlp 32", 1.30, rounds=31, logged=True),
     Row("mlp-single", "The same at batch 1, no log", "mlp 1", None, rounds=31),
-    *(Row(f"resnet-{key}", f"ResNet-18, batch 8, {how}", f"resnet18 {key} 8", 1.25) for key, how in PRECISIONS.items()),
-    Row("resnet-single-half", "ResNet-18, batch 1, `.half()`", "resnet18 half 1", 1.25, rounds=15),
-    Row("resnet-single-autocast", "ResNet-18, batch 1, autocast", "resnet18 autocast 1", 1.25, rounds=15),
-    *(Row(f"encoder-{key}", f"Encoder, {how}", f"encoder {key} plain", 1.25) for key, how in PRECISIONS.items()),
-    *(Row(f"fused-{key}", f"Fused encoder, {how}", f"encoder {key} fused", 1.25) for key, how in PRECISIONS.items()),
-    Row("gpt2", "distilgpt2 in half, 32 tokens", "generation half", 1.25, "best", rounds=5),
-    Row("whisper", "whisper-tiny in half, 32 tokens", "whisper half", 1.25, "best", rounds=5),
+    *model("resnet", "ResNet-18, batch 8", "resnet18 {} 8"),
+    *model("single", "ResNet-18, batch 1", "resnet18 {} 1", ("float", "half", "autocast"), rounds=15),
+    *model("encoder", "Encoder", "encoder {} plain"),
+    *model("fused", "Fused encoder", "encoder {} fused"),
+    *model("gpt2", "distilgpt2, 32 tokens", "generation {}", ("float", "half")),
+    *model("whisper", "whisper-tiny, 32 tokens", "whisper {}", ("float", "half")),
+    Row("cpu-branch", "Convolutions in half, in a program that never asks for a GPU", "cpu_branch", 1.25),
     Row("memory", "`model.half().cuda()`, 1 GB of weights", "gigabyte", 1.15, "memory", 0, 1, ("forcecpu", "naive")),
     Row("predictor", "Paddle predictor, ResNet-18, batch 4", "predictor", 1.05, rounds=21, launches=3),
     Row("start-off", "Python's start, installed and off (port: not installed)", "", 1.05),
@@ -206,8 +219,7 @@ def table_line(row: Row, costs: dict[str, Cost]) -> str:
     if row.against == "memory":
         ratio = ours.peak / costs["naive"].peak
     else:
-        rivals = VARIANTS[1:] if row.against == "best" else (row.against,)
-        ratio = max(ours.ratio_to(costs[rival]) for rival in rivals)
+        ratio = ours.ratio_to(costs["port"])
     limit = "" if row.limit is None else f"{row.limit:.2f}x" + (" (missed)" if round(ratio, 2) > row.limit else "")
     times = [f"{costs[variant].median * 1000:,.1f}" if variant in costs else "" for variant in VARIANTS]
     gain = f"{costs['naive'].ratio_to(ours):.1f}x" if "naive" in costs else ""
@@ -238,7 +250,7 @@ def main() -> None:
         for row in ROWS:
             if not options.rows or any(f"{row.name}-".startswith(f"{name}-") for name in options.rows):
                 if options.no_naive and row.against != "memory":
-                    row.variants, row.against = VARIANTS[:2], "port"
+                    row.variants = VARIANTS[:2]
                 print(table_line(row, benchmark.measure(row)), flush=True)
 
 

@@ -48,6 +48,8 @@ def tiny_torch(setting: str) -> Round:
     x, y = torch.ones(4, 4), torch.ones(4, 4)
     if setting in ("uploaded", "half"):
         place(torch.ones(1), "half" if setting == "half" else "float")
+    if setting in ("gpu", "half"):
+        x, y = place(x), place(y)
 
     def operators() -> None:
         for _ in range(3000):
@@ -117,6 +119,15 @@ def _forward(torch: Any, model: Any, x: Any, precision: str) -> Round:
             model(place(x, precision))
 
     return run
+
+
+def cpu_branch() -> Round:
+    torch = import_torch()
+    nn = torch.nn
+    model = nn.Sequential(*(layer for _ in range(8) for layer in (nn.Conv2d(64, 64, 3, padding=1), nn.LeakyReLU(0.2))))
+    x = torch.randn(1, 64, 128, 128)
+    model, x = (model, x) if PORTED else (model.half(), x.half())
+    return lambda: model(x)
 
 
 def generation(precision: str) -> Round:

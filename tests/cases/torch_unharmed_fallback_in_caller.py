@@ -5,8 +5,9 @@ import os
 import sys
 import tempfile
 
-import forcecpu  # noqa: F401
 import torch
+
+import forcecpu  # noqa: F401
 
 
 def fast(x):

@@ -3,8 +3,9 @@
 import sys
 import weakref
 
-import forcecpu  # noqa: F401
 import torch
+
+import forcecpu  # noqa: F401
 
 
 def main(fp16=False):
