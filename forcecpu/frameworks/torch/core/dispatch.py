@@ -66,7 +66,7 @@ def native(op: Any) -> Kernel:
         return lambda keys, /, *args, **kwargs: op._op_dk(_Key.CompositeImplicitAutograd, *args, **kwargs)
     if not compat.CAN_REDISPATCH:
         return functools.partial(_call_by_key, op)
-    redispatch = op.redispatch
+    redispatch = getattr(getattr(op, "_handle", None), "redispatch_boxed", op.redispatch)
     return lambda keys, /, *args, **kwargs: redispatch(keys & _BACKENDS, *args, **kwargs)
 
 

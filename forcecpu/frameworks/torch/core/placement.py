@@ -17,7 +17,7 @@ Tensor = torch.Tensor
 PLAIN = (Tensor, torch.nn.Parameter)
 
 untyped_storage, is_own = compat.untyped_storage, compat.is_own_memory
-without_overrides = compat.C.DisableTorchFunction
+without_overrides, _mode_count = compat.C.DisableTorchFunction, compat.function_mode_count
 
 
 class _Thread(threading.local):
@@ -51,12 +51,15 @@ class Block:
 
 def storage_of(tensor: Any) -> Any:
     """The storage that holds the tensor's values, or None if there is none."""
-    with without_overrides():
-        try:
+    try:
+        if type(tensor) is Tensor and not _mode_count():
             return untyped_storage(tensor)
-        except TypeError:
-            return None
-        except RuntimeError:
+        with without_overrides():
+            return untyped_storage(tensor)
+    except TypeError:
+        return None
+    except RuntimeError:
+        with without_overrides():
             if compat.is_transformed(tensor):
                 return storage_of(compat.untransformed(tensor))
             return storage_of(_sparse_parts(tensor.detach())[-1]) if "sparse" in str(tensor.layout) else None
@@ -70,7 +73,8 @@ def of_storage(storage: Any) -> Placement:
 
 
 def of(tensor: Any) -> Placement:
-    return of_storage(storage_of(tensor))
+    where = getattr(storage_of(tensor), "_forcecpu_gpu", None)
+    return thread.running or False if where is None else where
 
 
 def is_on_gpu(tensor: Any) -> bool:
@@ -93,7 +97,7 @@ def mark_storage(storage: Any, where: Placement) -> None:
     if storage is not None and storage._forcecpu_gpu is not where:
         storage._forcecpu_gpu = where
         # A tensor that is being traced has a storage without memory.
-        has_memory = type(nbytes := storage.nbytes()) is int and equal(storage.device, CPU)
+        has_memory = where and type(nbytes := storage.nbytes()) is int and equal(storage.device, CPU)
         storage._forcecpu_block = Block(where, nbytes) if where and has_memory else None
 
 

@@ -19,7 +19,7 @@ from ...common.stubs import Function
 from .. import compat
 from . import autocast_flags, placement
 from .devices import Placement
-from .placement import Block, Tensor, thread, untyped_storage
+from .placement import PLAIN, Block, Tensor, thread, untyped_storage
 from .triggers import first_request
 
 Rule = Callable[[Function, Any, dict[str, Any]], Any]
@@ -29,6 +29,9 @@ _FACTS = """shape dtype ndim layout requires_grad is_leaf grad_fn data is_sparse
     size dim stride numel nelement element_size is_contiguous is_floating_point is_complex data_ptr untyped_storage
     item view transpose permute t T squeeze unsqueeze expand detach narrow select chunk unbind requires_grad_""".split()
 
+# Handlers of `__torch_function__` are given `Tensor.add` for `__add__`, and so on, so none notices a patch of these.
+_SYMBOLS = "add radd iadd sub isub mul rmul imul truediv matmul lt le gt ge".split()
+
 _Parameter = torch.nn.Parameter
 _count, _at, _push, _pop = compat.function_mode_count, compat.function_mode_at, compat.push_mode, compat.pop_mode
 _any_autocast = compat.is_any_autocast_enabled
@@ -37,6 +40,8 @@ _any_autocast = compat.is_any_autocast_enabled
 class _Tracking(State):
     def __init__(self) -> None:
         self.is_on = False
+        # Until a region has been entered, operators need not ask torch.
+        self.has_met_autocast = False
         # The rule for a call with a `device` that no wrapper has seen, such as one through `torch.ops`.
         self.with_device: Rule = as_it_is
 
@@ -61,46 +66,65 @@ tracking = _Tracking()
 _facts: set[Any] = set()
 _rules: dict[Any, Rule] = {}
 _unusual: set[Any] = set()
+_faster: dict[Any, Function] = {}
+
+
+def _track(_: object, function: Function, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    """Every operator of a program on the GPU comes through here, so the usual cases are spelled out."""
+    where: Placement = False
+    if function in _unusual:
+        if function in _facts and type(args[0]) in PLAIN:
+            return function(*args, **kwargs) if kwargs else function(*args)
+    elif args and (type(args[0]) is Tensor or type(args[0]) is _Parameter):
+        try:
+            where = untyped_storage(args[0])._forcecpu_gpu
+        except RuntimeError:
+            where = False
+    try:
+        if not where or (tracking.has_met_autocast and _any_autocast()) or (kwargs and "device" in kwargs):
+            thread.running = False
+            return _rules.get(function, _follow_operator)(function, args, kwargs or {})
+        thread.running = where
+        result = function(*args, **kwargs) if kwargs else _faster.get(function, function)(*args)
+    finally:
+        thread.running = None
+    if type(result) is Tensor:
+        try:
+            storage = untyped_storage(result)
+        except RuntimeError:
+            placement.mark_new((result,), where)
+            return result
+        if storage._forcecpu_gpu is None:
+            storage._forcecpu_gpu = where
+            if storage.nbytes() >= Block.smallest_result:
+                storage._forcecpu_block = Block(where, storage.nbytes())
+    elif isinstance(result, (Tensor, tuple, list)):
+        # Functions such as `broadcast_tensors` return views of all their arguments.
+        placement.mark_new(args, False)
+        placement.mark_new((result,), where)
+    return result
 
 
 class _Mode(compat.FunctionMode):
-    def __torch_function__(self, function: Function, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        """Every operator of a program on the GPU comes through here, so the usual case is spelled out."""
-        where: Placement = False
-        if args and (type(args[0]) is Tensor or type(args[0]) is _Parameter):
-            if function not in _unusual:
-                try:
-                    where = untyped_storage(args[0])._forcecpu_gpu
-                except RuntimeError:
-                    where = False
-            elif function in _facts:
-                return function(*args, **kwargs) if kwargs else function(*args)
-        try:
-            if not where or _any_autocast() or (kwargs and "device" in kwargs):
-                thread.running = False
-                return _rules.get(function, _follow_operator)(function, args, kwargs or {})
-            thread.running = where
-            result = function(*args, **kwargs) if kwargs else function(*args)
-        finally:
-            thread.running = None
-        if type(result) is Tensor:
-            try:
-                storage = untyped_storage(result)
-            except RuntimeError:
-                placement.mark_new((result,), where)
-                return result
-            if storage._forcecpu_gpu is None:
-                storage._forcecpu_gpu = where
-                if storage.nbytes() >= Block.smallest_result:
-                    storage._forcecpu_block = Block(where, storage.nbytes())
-        elif isinstance(result, (Tensor, tuple, list)):
-            # Functions such as `broadcast_tensors` return views of all their arguments.
-            placement.mark_new(args, False)
-            placement.mark_new((result,), where)
-        return result
+    __torch_function__ = _track
 
 
 _MODE = _Mode()
+
+
+def _shortcut(original: Function) -> Function:
+    """Saves the half of an operator's cost that torch spends on its way to the mode."""
+
+    def operator(self: Any, other: Any) -> Any:
+        if _count() != 1 or _at(0) is not _MODE:
+            return original(self, other)
+        try:
+            _pop()
+            return _track(None, original, (), (self, other))
+        finally:
+            _push(_MODE)
+
+    return operator
 
 
 def add_rule(patches: Patches, rule: Rule, *functions: Any) -> None:
@@ -111,10 +135,18 @@ def add_rule(patches: Patches, rule: Rule, *functions: Any) -> None:
         _unusual.add(function)
 
 
+def add_faster(patches: Patches, function: Function, faster: Function) -> None:
+    """Has `faster` take the calls of `function` on the GPU that have no keywords, outside autocast."""
+    patches.on_undo(partial(_faster.pop, function, None))
+    _faster[function] = faster
+
+
 def follow(function: Function, args: Any, kwargs: dict[str, Any], otherwise: Placement = False) -> Any:
     """Calls `function` as one operator: on the GPU if an argument is there, and with its results in the same place."""
     values = (*args, *kwargs.values()) if kwargs else args
     where = placement.among(values) or otherwise
+    if not where and thread.running is False:
+        return function(*args, **kwargs)
     if where and not thread.running:
         if _takes_numbers_from_gpu(values):
             return run_on(False, function, *args, **kwargs)
@@ -128,12 +160,11 @@ def follow(function: Function, args: Any, kwargs: dict[str, Any], otherwise: Pla
 
 def _takes_numbers_from_gpu(values: Any) -> bool:
     """As in `host.topk(k)`, where `k` is a scalar on the GPU."""
-    tensors = [value for value in values if isinstance(value, Tensor)]
-    if len(tensors) < 2 or placement.of(tensors[0]):
+    if not (values and isinstance(values[0], Tensor)) or placement.of(values[0]):
         return False
     with placement.without_overrides():
-        on_gpu = list(filter(placement.of, tensors))
-        return bool(tensors[0].dim() and on_gpu and not any(map(Tensor.dim, on_gpu)))
+        on_gpu = values[0].dim() and [value for value in values if isinstance(value, Tensor) and placement.of(value)]
+        return bool(on_gpu) and not any(map(Tensor.dim, on_gpu))
 
 
 def run_on(where: Placement, function: Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -228,11 +259,14 @@ def install(patches: Patches) -> None:
     add_rule(patches, _with_lengths_on_host, *compat.PACKING)
     add_rule(patches, _like_first, Tensor.reshape_as)
     add_rule(patches, as_it_is, compat.shape_as_tensor, Tensor.__deepcopy__, Tensor.__reduce_ex__)
+    for name in _SYMBOLS:
+        patches.around(Tensor, f"__{name}__", _shortcut)
     patches.wrap(threading.Thread, "_bootstrap_inner", _begin_thread)
     # torch's fused attention layers ask this, and would leave their fast path, which also zeroes the padding.
     patches.wrap(torch.overrides, "has_torch_function", _call_untracked, rebind=False)
     patches.on_import("torch.utils._device", lambda module: _patch_context(patches, module.DeviceContext))
     patches.on_undo(lambda: _switch(False))
+    tracking.has_met_autocast |= _any_autocast()
     _switch(True)
 
 

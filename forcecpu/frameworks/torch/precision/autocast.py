@@ -20,6 +20,7 @@ from ..core import autocast_flags, devices, placement
 from ..core.autocast_flags import Flags
 from ..core.devices import gpu_name, placement_of
 from ..core.state import state
+from ..core.tracking import tracking
 from ..core.triggers import first_autocast, first_request, notice
 
 
@@ -81,6 +82,7 @@ def _init(wrapped: Any, context: Any, args: tuple[Any, ...], kwargs: dict[str, A
 
 
 def _enter(wrapped: Any, context: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    tracking.has_met_autocast = True
     on_cpu, regions = policy.on_cpu(), state.thread.autocast_regions
     if (first_request.fired or not on_cpu) and context._enabled and gpu_name(context.device):
         policy.request("device", "torch", "torch.autocast", context.device)
@@ -120,6 +122,7 @@ def _apply(context: Any) -> None:
 
 def _set_gpu(enabled: bool, dtype: torch.dtype) -> None:
     if enabled:
+        tracking.has_met_autocast = True
         notice(dtype)
         first_autocast.fire()
     autocast_flags.set_gpu(enabled, dtype)

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import torch
 
 from ....patching.patches import Patches
+from .. import compat
+from ..core import tracking
 from ..core.dispatch import Kernel, Kernels, is_composite, native, operator, overloads
+from ..core.placement import PLAIN
 from ..core.triggers import first_half
 from . import hardware, products
 from .missing_kernels import retrying
@@ -25,6 +29,9 @@ _ATTENTION = (
 # Whole sequences, so that the weights are widened once and oneDNN's fused float32 layers can serve.
 _RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 
+_CPU, _SELECT = compat.C.DispatchKey.CPU, compat.C.DispatchKey.BackendSelect
+_include, _exclude = compat.include_key, compat.exclude_key
+
 
 @first_half.defers
 def install(patches: Patches) -> None:
@@ -40,6 +47,24 @@ def install(patches: Patches) -> None:
             kernels.intercept(op, kernel)
     pool = operator("max_pool2d_with_indices")
     kernels.intercept(pool, _max_pool(retrying(pool), slow))
+    for name in ("__matmul__", "matmul", "mm", "bmm") if compat.CAN_INCLUDE_KEY else ():
+        for function in filter(None, (getattr(owner, name, None) for owner in (compat.TensorBase, torch))):
+            tracking.add_faster(patches, function, partial(_past_kernels, function))
+
+
+def _past_kernels(product: Kernel, left: Any, right: Any) -> Any:
+    """A float32 product has no use for the kernels above, which would treble a small one's time."""
+    is_plain = left.dtype is torch.float32 and type(right) in PLAIN and right.layout is torch.strided
+    # No hook or mode may run meanwhile, because every factory builds on the CPU.
+    if not is_plain or left.requires_grad or right.requires_grad or compat.dispatch_mode_count():
+        return product(left, right)
+    try:
+        _include(_CPU, True)
+        _exclude(_SELECT, True)
+        return product(left, right)
+    finally:
+        _exclude(_SELECT, False)
+        _include(_CPU, False)
 
 
 def _in_float32(op: Any, slow: frozenset[torch.dtype]) -> Kernel:

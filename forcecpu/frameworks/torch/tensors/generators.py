@@ -87,7 +87,7 @@ def _either(on_gpu: Function, on_host: Function) -> Function:
 
 def _patch_generators(patches: Patches) -> None:
     c_types.patch_getter(patches, _Generator, "device", partial(_either, _device))
-    methods: dict[str, Any] = dict(manual_seed=_seed, set_state=_restore, clone_state=_clone, __reduce__=_reduce)
+    methods: Any = {"manual_seed": _seed, "set_state": _restore, "clone_state": _clone, "__reduce__": _reduce}
     own = vars(_Generator)
     c_types.patch_methods(patches, _Generator, **{n: _either(methods[n], own[n]) for n in methods if n in own})
 
