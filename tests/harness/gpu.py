@@ -11,6 +11,7 @@ from scripts import environments
 
 SOURCES = Path(__file__).with_name("fake_gpu")
 KERNELS = SOURCES / "gpu_kernels.py"
+FORK_EACH = SOURCES / "fork_each.py"
 LOG_VARIABLE = "FAKE_GPU_LOG"
 
 

@@ -49,6 +49,11 @@ def test_it_computes_on_the_gpu(run):
     assert outcome.gpu_uses
 
 
+def test_fork_each_names_the_programs_that_fail(run):
+    right, wrong = (run.write(f"{n}.py", f"import torch\nassert torch.ones(1).cuda() * 4 % 3 == {n}") for n in (1, 2))
+    assert run.computing(gpu.FORK_EACH, wrong, right).ok().stdout == f"{wrong}\n"
+
+
 def test_it_refuses_to_run_without_the_fake_gpu(run):
     outcome = run.python(gpu.KERNELS, run.write("program.py", "print('ran')"), venv="torch-gpu")
     assert outcome.stdout == "" and "needs the fake GPU" in outcome.stderr
