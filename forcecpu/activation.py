@@ -78,6 +78,7 @@ def enable(
     quiet: bool | None = None,
     pretend: str | None = None,
     rules: str | os.PathLike[str] | None = None,
+    strict_defaults: bool | None = None,
 ) -> None:
     """Switches forcecpu on, or changes its settings.
 
@@ -85,7 +86,7 @@ def enable(
     raises SettingsError, a ValueError, and changes nothing.
     """
     environ = os.environ if current is None else current.settings.as_environment()
-    apply(resolve(mode, log, quiet, pretend, rules, environ))
+    apply(resolve(mode, log, quiet, pretend, rules, environ, strict_defaults))
 
 
 def enable_on_import(default_mode: str) -> None:

@@ -29,6 +29,8 @@ def _cell_name(shell: Any, path: str) -> str:
 
 
 def _end_cell(result: object = None) -> None:
+    if (error := getattr(result, "error_in_exec", None)) is not None:
+        exit_status.give_hint(error)
     policy.show_summary()
     summary.reset()
     # The cell has shown the error, and a kernel's exit status tells nobody anything.

@@ -14,7 +14,8 @@ PRETEND = ("guards", "always", "never")
 OFF = "off"
 YES = ("1", "true", "on", "yes")
 NO = ("0", "false", "off", "no")
-VARIABLES = ("FORCECPU", "FORCECPU_LOG", "FORCECPU_QUIET", "FORCECPU_PRETEND", "FORCECPU_RULES")
+STRICT_DEFAULTS = "FORCECPU_STRICT_DEFAULTS"
+VARIABLES = ("FORCECPU", "FORCECPU_LOG", "FORCECPU_QUIET", "FORCECPU_PRETEND", "FORCECPU_RULES", STRICT_DEFAULTS)
 
 
 class SettingsError(ValueError):
@@ -31,8 +32,11 @@ class SettingsError(ValueError):
 class Settings:
     """Validated settings. Paths are absolute, so that they survive `chdir` and reach children."""
 
-    def __init__(self, mode: str, log: str | None, quiet: bool, pretend: str, rules: str | None) -> None:
+    def __init__(
+        self, mode: str, log: str | None, quiet: bool, pretend: str, rules: str | None, strict_defaults: bool = False
+    ) -> None:
         self.mode, self.log, self.quiet, self.pretend, self.rules = mode, log, quiet, pretend, rules
+        self.strict_defaults = strict_defaults
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Settings) and self.as_environment() == other.as_environment()
@@ -42,12 +46,12 @@ class Settings:
         return self.mode in ("redirect", "strict")
 
     def with_mode(self, mode: str) -> Settings:
-        return Settings(mode, self.log, self.quiet, self.pretend, self.rules)
+        return Settings(mode, self.log, self.quiet, self.pretend, self.rules, self.strict_defaults)
 
     def as_environment(self) -> dict[str, str]:
         """The variables that give a child these settings. Defaults are left out."""
         pretend = None if self.pretend == "guards" else self.pretend
-        values = (self.mode, self.log, "1" if self.quiet else None, pretend, self.rules)
+        values = (self.mode, self.log, "1" * self.quiet, pretend, self.rules, "1" * self.strict_defaults)
         return {name: value for name, value in zip(VARIABLES, values) if value}
 
 
@@ -66,7 +70,11 @@ def parse_mode(value: object, source: str = "mode") -> str | None:
 
 
 def mode_in(environ: Mapping[str, str]) -> str | None:
-    return parse_mode(environ.get("FORCECPU", ""), "mode in FORCECPU:")
+    """The mode that the variables choose. Strict defaults choose strict mode, unless FORCECPU names another."""
+    value = environ.get("FORCECPU", "")
+    if value.strip().lower() in ("", *YES) and _switch(environ.get(STRICT_DEFAULTS, ""), STRICT_DEFAULTS):
+        return "strict"
+    return parse_mode(value, "mode in FORCECPU:")
 
 
 def resolve(
@@ -76,11 +84,15 @@ def resolve(
     pretend: str | None = None,
     rules: str | os.PathLike[str] | None = None,
     environ: Mapping[str, str] = os.environ,
+    strict_defaults: bool | None = None,
 ) -> Settings:
     """Settings for an explicit request: arguments beat variables, and FORCECPU=0 does not switch it off."""
+    demanded = strict_defaults is not None and _switch(strict_defaults, "strict_defaults")
+    if strict_defaults is not None:
+        environ = {**environ, STRICT_DEFAULTS: "1" * demanded}
     if mode is None:
         inherited = mode_in(environ)
-        chosen = None if inherited == OFF else inherited
+        chosen = "strict" if demanded else mode_in({**environ, "FORCECPU": "1"}) if inherited == OFF else inherited
     else:
         chosen = parse_mode(mode)
         if chosen is None:
@@ -91,6 +103,7 @@ def resolve(
         _switch(environ.get("FORCECPU_QUIET", ""), "FORCECPU_QUIET") if quiet is None else _switch(quiet, "quiet"),
         _pretend(environ.get("FORCECPU_PRETEND", "").strip() or "guards" if pretend is None else pretend),
         _path(rules, "rules", environ.get("FORCECPU_RULES", "")),
+        _switch(environ.get(STRICT_DEFAULTS, ""), STRICT_DEFAULTS),
     )
 
 

@@ -45,7 +45,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
     except settings.SettingsError as error:
         raise pytest.UsageError(f"forcecpu: {error}") from None
     early_config.add_cleanup(lambda: activation.apply(previous) if previous else activation.disable())
-    # A line on stderr would reach tests that check what they print. The table at exit has every call site.
+    # A line on stderr would reach tests that check what they print. The diagnosis at exit has their causes.
     summary.muted.append(early_config)
     early_config.add_cleanup(lambda: summary.muted.remove(early_config))
     if activation.current is not None:

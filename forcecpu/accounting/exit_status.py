@@ -7,6 +7,7 @@ import os
 import sys
 
 from .. import isolation
+from . import in_force
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -45,6 +46,28 @@ def finish() -> bool:
     return True
 
 
+def give_hint(error: BaseException) -> None:
+    """Says what to do about the error that a program died of, if it is one that we can help with."""
+    if in_force.mode is None or in_force.quiet or not isinstance(error, Exception):
+        return
+    try:
+        with isolation.View():
+            from . import console, hints
+        if hint := hints.for_error(error):
+            console.info(f"hint: {hint}")
+    except Exception:
+        # The program's own error has been shown, and a second one would bury it.
+        return
+
+
+def _reached_the_top(error: BaseException) -> bool:
+    """pytest and interactive shells leave errors in `sys.last_value` too, and go on."""
+    trace = getattr(error, "__traceback__", None)
+    if trace is None or hasattr(sys, "ps1"):
+        return False
+    return trace.tb_frame.f_globals.get("__name__") in ("__main__", "runpy")
+
+
 def _program_failed() -> bool:
     if isinstance(_requested_status, int):
         # A POSIX parent sees only the lowest byte.
@@ -53,6 +76,9 @@ def _program_failed() -> bool:
 
 
 def _at_exit() -> None:
+    # The interpreter leaves here the exception that it has just shown, whichever excepthook showed it.
+    if (error := getattr(sys, "last_value", None)) is not None and _reached_the_top(error):
+        give_hint(error)
     if finish() and not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
         _exit_last(_requested_status if isinstance(_requested_status, int) and _program_failed() else 1)
 

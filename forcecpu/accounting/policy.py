@@ -19,15 +19,19 @@ from .record import Attempt, Query, Site
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from types import FrameType
 
 MOST_RECENT = 10_000
 MOST_SITES = 10_000
+# What takes the GPU even if it is not explicit. Any other such call, as one that sets a flag, takes nothing yet.
+_TAKING = ("default", "constructor", "allocation")
 
-
-# The tally is the process's: `attempts()` and the table at exit outlast an activation.
+# The tally is the process's: `attempts()` and the diagnosis at exit outlast an activation.
 _sites: dict[tuple[object, ...], Site] = {}
 _recent: deque[tuple[Site, float, int | None]] = deque(maxlen=MOST_RECENT)
+# What an earlier cell or a parent did, and may be the cause of what comes next.
+_earlier: deque[Site] = deque(maxlen=1000)
 _unlisted = 0
 # The enclosing constructors, or None while an attempt that is already counted is carried out.
 _scope: ContextVar[tuple[str, ...] | None] = ContextVar("forcecpu_scope", default=())
@@ -50,14 +54,14 @@ def request(
 ) -> bool:
     """Accounts for one attempt. True means "do it on the CPU", False "call the original untouched".
 
-    Raises GpuAttemptError in strict mode, unless the kind is "default" or `explicit` is false.
+    Raises GpuAttemptError in strict mode. The kind "default" and what is not `explicit` need strict defaults for that.
     The search for the call site starts `depth` frames up, which only a hot path needs to say.
     """
     action = in_force.action
     inside = _scope.get()
     if action is None or inside is None:
         return on_cpu()
-    if action != "redirected" and (_kept_on_cpu.get() if action == "allowed" else not explicit or kind == "default"):
+    if action != "redirected" and (_kept_on_cpu.get() if action == "allowed" else _is_let_pass(kind, explicit)):
         action = "redirected"
     try:
         frame = _getframe(depth)
@@ -77,12 +81,17 @@ def request(
     if site.count == 1:
         summary.announce(site, summary.describe(site, nbytes))
     if action == "blocked":
-        message = f"{api} asked for {device or 'a GPU'} at {site.place}, which strict mode forbids"
+        message = summary.refusal(site)
         exit_status.blocked[1:] = [message]
         raise GpuAttemptError(message)
     if action == "redirected" and explicit and kind != "default":
         in_force.requested.add((framework, device))
     return action == "redirected"
+
+
+def _is_let_pass(kind: str, explicit: bool) -> bool:
+    """Whether strict mode redirects this attempt instead of blocking it."""
+    return (not explicit or kind == "default") and not (in_force.strict_defaults and kind in _TAKING)
 
 
 def query(framework: str, api: str, device: str | None, pretended: object = None, *, answer: object = None) -> bool:
@@ -146,11 +155,29 @@ def attempts() -> list[Attempt]:
 
 
 def show_summary() -> None:
-    """Prints the table of what has happened since it was last printed."""
-    global _unlisted
+    """Prints the diagnosis of what has happened since it was last printed."""
     if in_force.log is not None:
         in_force.log.check()
-    summary.show(list(_sites.values()), _unlisted)
+    summary.show([*_earlier, *_sites.values()], _unlisted)
+    _start_counting_again()
+
+
+def note_withheld(module: str, asker: FrameType, has_stand_in: Callable[[], object]) -> None:
+    """`module` was not served, which a hint will say if the program dies for want of it. Only then is it looked up."""
+    if on_cpu():
+        in_force.withheld[module, asker.f_code.co_filename, asker.f_lineno or 0] = has_stand_in
+
+
+def queries() -> list[Query]:
+    return [site for site in [*_earlier, *_sites.values()] if isinstance(site, Query)]
+
+
+def _start_counting_again() -> None:
+    global _unlisted
+    for site in list(_sites.values()):
+        site.count = site.bytes = 0
+        if site.kind != "allocation":
+            _earlier.append(site)
     _sites.clear()
     _unlisted = 0
 
@@ -169,19 +196,18 @@ def _record(site: Site, nbytes: int | None, frame: FrameType) -> None:
 def _add_site(key: tuple[object, ...], new: Site) -> Site:
     global _unlisted
     if len(_sites) >= MOST_SITES:
-        # Generated code can make call sites without end; the table needs only the largest.
-        for stale, site in sorted(_sites.copy().items(), key=lambda item: item[1].bytes)[: MOST_SITES // 2]:
+        # Generated code can make call sites without end; the diagnosis needs the largest, and their causes.
+        ranked = sorted(_sites.copy().items(), key=lambda item: (item[1].kind != "allocation", item[1].bytes))
+        for stale, site in ranked[: MOST_SITES // 2]:
             _sites.pop(stale, None)
             _unlisted += site.count
     return _sites.setdefault(key, new)
 
 
 def _forget_parent() -> None:
-    global _unlisted
-    _sites.clear()
+    _start_counting_again()
     _recent.clear()
     exit_status.blocked.clear()
-    _unlisted = 0
 
 
 exit_status.callbacks.insert(0, show_summary)

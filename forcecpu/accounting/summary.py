@@ -1,29 +1,40 @@
-"""What stderr says: a line for each new call site, and a table at exit."""
+"""What stderr says: a line for each new line of the user's that makes an attempt, and a diagnosis at exit."""
 
 from __future__ import annotations
 
 import os
 
-from . import console, text
+from .. import isolation
+from ..introspection import frames
+from . import console, in_force, text
 from .record import Site
 
 MOST_LINES = 20
-MOST_ROWS = 10
 
 muted: list[object] = []
 """While this holds anything, new call sites are not announced."""
 _announced: set[str] = set()
+# The (framework, device) of each default that was taken. What follows from it is left to the diagnosis.
+_defaults: set[tuple[str, str | None]] = set()
 
 
 def announce(site: Site, message: str) -> None:
-    """Says `message` about the site's line, unless that line has been mentioned or too many have."""
-    if muted or len(_announced) > MOST_LINES or site.place in _announced:
+    """Says `message` about the user's line, unless that line has been mentioned or too many have."""
+    if site.kind == "default":
+        _defaults.add((site.framework, site.device))
+    elif site.kind in ("allocation", "device") and not site.explicit and (site.framework, site.device) in _defaults:
         return
-    _announced.add(site.place)
+    if muted or len(_announced) > MOST_LINES or site.users_place in _announced:
+        return
+    _announced.add(site.users_place)
     if len(_announced) > MOST_LINES:
         console.info("further call sites are counted, not shown; --log FILE keeps them all")
     else:
-        console.info(f"{site.place}: {message}")
+        within = "" if site.users_place == site.place else f" (in {text.short_path(site.place)})"
+        console.info(f"{site.users_place}: {message}{within}")
+        if len(_announced) == 1 and not in_force.quiet:
+            # Loaded only at exit, its named tuples would make Python forget that Ctrl-C ended the program.
+            _diagnosis([])
 
 
 def describe(site: Site, nbytes: int | None) -> str:
@@ -32,32 +43,40 @@ def describe(site: Site, nbytes: int | None) -> str:
     outcome = {"redirected": "kept on the CPU", "blocked": "blocked", "allowed": "allowed"}[site.action]
     if site.kind == "kernel":
         return f"{site.api} {'served by a CPU stand-in' if site.action == 'redirected' else outcome}"
-    verb = "would have used" if site.kind == "default" else "asked for"
-    amount = "" if nbytes is None else f"{text.size(nbytes)} on "
-    return f"{site.api} {verb} {amount}{site.device or 'a GPU'}, {outcome}"
+    wanted = ("" if nbytes is None else f"{text.size(nbytes)} on ") + (site.device or "a GPU")
+    if site.explicit:
+        return f"{site.api} asked for {wanted}, {outcome}"
+    return f"{site.api} {'took' if site.action == 'allowed' else 'would have used'} {wanted} by default, {outcome}"
+
+
+def refusal(site: Site) -> str:
+    """The message of strict mode's error."""
+    place = site.place if site.users_place == site.place else f"{site.place}, reached from {site.users_place}"
+    if site.explicit:
+        return f"{site.api} asked for {site.device or 'a GPU'} at {place}, which strict mode forbids"
+    return f"{site.api} would have used {site.device or 'a GPU'} by default at {place}, which strict defaults forbid"
 
 
 def show(sites: list[Site], unlisted: int) -> None:
-    """The table at exit. `unlisted` counts attempts whose sites were dropped to bound memory."""
-    totals: dict[tuple[str, str], list[int]] = {}
-    actions = set()
-    for site in sites:
-        if site.kind != "query":
-            total = totals.setdefault((site.place, site.api), [0, 0])
-            total[0] += site.bytes
-            total[1] += site.count
-            actions.add(site.action)
-    if not totals:
+    """The closing lines. `unlisted` counts attempts whose sites were dropped to bound memory."""
+    made = [site for site in sites if site.count and site.kind != "query"]
+    if not made or in_force.quiet:
         return
-    ranked = sorted(totals.items(), key=lambda row: row[1], reverse=True)
-    rows = [("call site", "API", "count", "bytes")]
-    rows += [(*key, str(count), text.size(nbytes) if nbytes else "-") for key, (nbytes, count) in ranked[:MOST_ROWS]]
-    count = unlisted + sum(total[1] for total in totals.values())
-    lines = [f"{text.counted(count, 'GPU attempt')} {' or '.join(sorted(actions))} in process {os.getpid()}"]
-    lines += ["  " + line for line in text.table(rows, right_aligned=(2, 3))]
-    if len(ranked) > MOST_ROWS:
-        lines.append(f"  and {len(ranked) - MOST_ROWS} more; see --log and --report")
-    console.info(*lines)
+    count = text.counted(unlisted + sum(site.count for site in made), "GPU attempt")
+    heading = f"{count} {' or '.join(sorted({site.action for site in made}))} in process {os.getpid()}"
+    console.info(heading, *_diagnosis(sites))
+
+
+def _diagnosis(sites: list[Site]) -> list[str]:
+    try:
+        with isolation.View():
+            from . import diagnosis
+        return diagnosis.of_sites(sites)
+    except Exception as error:
+        if frames.is_interruption(error):
+            raise
+        # The program may have used up its descriptors, and strict mode has still to set the status.
+        return [f"no diagnosis: {error}"]
 
 
 def reset() -> None:

@@ -22,6 +22,12 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in decoded(text))
 
 
+def short_path(path: str) -> str:
+    """A library's file by its name within the installed packages, and any other as it is."""
+    _, found, within = path.rpartition("site-packages" if "site-packages" in path else "dist-packages")
+    return within[1:] if found and within[:1] in ("/", "\\") else path
+
+
 def size(nbytes: float) -> str:
     if nbytes < 1024:
         return f"{nbytes:.0f} B"

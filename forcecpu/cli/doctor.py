@@ -82,6 +82,8 @@ def _settings(command: Command) -> Finding:
     except SettingsError as error:
         return Finding(FAIL, "settings", str(error), "correct the option, or its FORCECPU variable")
     detail = f"mode {settings.mode}, pretend {settings.pretend}, log {settings.log or 'none'}"
+    if settings.strict_defaults:
+        detail += ", strict defaults" + ("" if settings.mode == "strict" else " (no effect in this mode)")
     if settings.rules:
         detail += f", {text.counted(len(user_rules), 'rule')} from {settings.rules}"
     if switched_off:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from ..settings import Settings, SettingsError, resolve
 
 HELP = """\
@@ -21,17 +23,20 @@ options (each beats its variable):
   --quiet         FORCECPU_QUIET    nothing on stderr but errors
   --pretend WHEN  FORCECPU_PRETEND  when to say that there is a GPU: guards (default), always, never
   --rules FILE    FORCECPU_RULES    your own constructor rules, in TOML
+  --strict-defaults                 strict mode, in which taking the GPU by default fails too
+                  FORCECPU_STRICT_DEFAULTS
 
 commands:
   --exec COMMAND  protect any command and its children: torchrun, paddleocr, a shell script
   --doctor        check that protection holds in this environment
-  --report LOG    list a log's call sites, largest first: the lines to edit for a permanent fix
+  --report LOG    what led to a log's attempts and how to fix it for good, then every call site
 
 without this command:
   FORCECPU=1 python predict.py      import forcecpu      pytest --forcecpu      %load_ext forcecpu
 """
 
 _WITH_VALUE = ("--mode", "--log", "--pretend", "--rules")
+_SWITCHES = ("--quiet", "--strict-defaults")
 _ALONE = ("--help", "--version", "--doctor")
 _WITH_OPERANDS = {"--exec": "a command", "--report": "a log file", "-m": "a module's name", "-c": "some code"}
 _PYTHON_OPTIONS = "bBdEiIOPqsSuvWxX"
@@ -47,8 +52,10 @@ class Command:
 
     def settings(self) -> Settings:
         value = self._values.get
-        quiet = True if "--quiet" in self._values else None
-        return resolve(value("--mode"), value("--log"), quiet, value("--pretend"), value("--rules"))
+        quiet, strict_defaults = (name in self._values or None for name in _SWITCHES)
+        return resolve(
+            value("--mode"), value("--log"), quiet, value("--pretend"), value("--rules"), os.environ, strict_defaults
+        )
 
 
 def parse(arguments: list[str]) -> Command:
@@ -66,11 +73,11 @@ def parse(arguments: list[str]) -> Command:
             values[name] = _value(name, rest) if attached is None else attached
         elif name in _WITH_OPERANDS:
             raise SettingsError(f"{alone} cannot be combined with {name}")
-        elif name not in (*_ALONE, "--quiet"):
+        elif name not in (*_ALONE, *_SWITCHES):
             raise SettingsError(_unknown(argument))
         elif attached is not None:
             raise SettingsError(f"{name} takes no value")
-        elif name == "--quiet":
+        elif name in _SWITCHES:
             values[name] = ""
         else:
             alone = name

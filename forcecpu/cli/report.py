@@ -1,51 +1,48 @@
-"""`--report`: a log as a table of call sites, which are the lines to edit for a permanent fix."""
+"""`--report`: the causes of a log's attempts with their fixes, and then a table of its call sites."""
 
 from __future__ import annotations
 
 import itertools
-import os
-import sys
-import tokenize
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from ..accounting import text
+from ..accounting import diagnosis, text
+from ..accounting.diagnosis.entries import Entry, Line, Totals, add_up, amount
+from ..accounting.diagnosis.sources import Sources
 from ..settings import SettingsError
 from . import output
 from .logreader import LogReader
 
 MOST_SITES = 20_000
+MOST_CAUSES = 20
 _MOST_PROCESSES = 100_000
-_LARGEST_SOURCE = 10 << 20
-_LONGEST_SOURCE_LINE = 160
 
 
-class CallSite(NamedTuple):
+class Group(NamedTuple):
     inside: tuple[str, ...]
-    file: str
-    line: int
-    api: str
-    kind: str
+    reached_from: Line | None
+    """The user's line, for call sites in libraries."""
 
 
 class Tally:
     """Bytes and count for each call site, in memory that does not grow with the log."""
 
     def __init__(self, records: Iterable[dict[str, Any]]) -> None:
-        self.sites: dict[tuple[Any, ...], list[int]] = {}
+        self.sites: Totals = {}
         self.processes: set[int] = set()
         self.unlisted = [0, 0]
         for record in records:
             self._add(record)
 
     def _add(self, record: dict[str, Any]) -> None:
-        key = (tuple(record["inside"]), record["file"], record["line"], record["api"], record["kind"])
-        total = self.sites.get(key)
+        entry = Entry.of(record)
+        total = self.sites.get(entry)
         if total is None:
             if len(self.sites) >= MOST_SITES:
-                for small in sorted(self.sites, key=self.sites.__getitem__)[: MOST_SITES // 2]:
-                    self.unlisted = _sum([self.unlisted, self.sites.pop(small)])
-            total = self.sites[key] = [0, 0]
+                # What takes no memory itself may be the cause of all the rest.
+                ranked = sorted(self.sites, key=lambda each: (each.kind != "allocation", self.sites[each]))
+                self.unlisted = add_up([self.unlisted, *map(self.sites.pop, ranked[: MOST_SITES // 2])])
+            total = self.sites[entry] = [0, 0]
         total[0] += record["bytes"] or 0
         total[1] += 1
         if len(self.processes) < _MOST_PROCESSES:
@@ -63,68 +60,59 @@ def run(paths: list[str]) -> int:
 
 
 def _lines(tally: Tally) -> Iterator[str]:
-    if not tally.sites:
+    sources, total = Sources(tally.sites), add_up([*tally.sites.values(), tally.unlisted])
+    if all(entry.kind == "query" for entry in tally.sites):
         yield "no GPU attempts"
+        if tally.sites:
+            yield from ("", f"{text.counted(total[1], 'query', 'queries')}, with nothing to fix:")
+            yield from _table((), tally.sites, sources)
         return
-    processes = text.counted(len(tally.processes), "process", "processes")
-    yield f"{_amount(_sum([*tally.sites.values(), tally.unlisted]))}, from {processes}"
-    groups = _grouped(tally)
-    for inside, sites in sorted(groups.items(), key=lambda group: _sum(group[1].values()), reverse=True):
+    yield f"{amount(total)}, from {text.counted(len(tally.processes), 'process', 'processes')}"
+    yield ""
+    yield from diagnosis.lines(tally.sites, sources, MOST_CAUSES // 2, MOST_CAUSES, "their call sites are below")
+    groups = _grouped(tally.sites)
+    rest = "outside known constructors" if any(group.inside for group in groups) else "called directly"
+    for group, sites in sorted(groups.items(), key=lambda each: add_up(each[1].values()), reverse=True):
         yield ""
-        if inside or len(groups) > 1:
-            place = f"inside {' > '.join(inside)}" if inside else "outside known constructors"
-            yield f"{place}: {_amount(_sum(sites.values()))}"
-        yield from _table(inside, sites)
+        parts = [f"inside {' > '.join(group.inside)}"] if group.inside else []
+        parts += [f"reached from {group.reached_from}"] if group.reached_from else []
+        if parts or len(groups) > 1:
+            yield f"{', '.join(parts) or rest}: {amount(add_up(sites.values()))}"
+        if group.reached_from and (source := sources[group.reached_from]):
+            yield f"| {source}"
+        yield from _table(group.inside, sites, sources)
     if tally.unlisted[1]:
         yield ""
-        yield f"not listed, because there are too many call sites: {_amount(tally.unlisted)}"
+        yield f"not listed, because there are too many call sites: {amount(tally.unlisted)}"
 
 
-def _grouped(tally: Tally) -> dict[tuple[str, ...], dict[CallSite, list[int]]]:
-    """Call sites by enclosing constructors. A constructor's own line joins what happened inside it."""
-    scopes = {key[0] for key in tally.sites}
-    groups: dict[tuple[str, ...], dict[CallSite, list[int]]] = {}
-    for key, total in tally.sites.items():
-        site = CallSite(*key)
-        own_scope = (*site.inside, site.api)
-        scope = own_scope if site.kind == "constructor" and own_scope in scopes else site.inside
-        groups.setdefault(scope, {})[site] = total
+def _grouped(sites: Totals) -> dict[Group, Totals]:
+    """By enclosing constructors and the user's line. A constructor's own line joins what happened inside it."""
+    plain = {entry: Group(entry.inside, None if entry.caller == entry.site else entry.caller) for entry in sites}
+    existing = set(plain.values())
+    groups: dict[Group, Totals] = {}
+    for entry, group in plain.items():
+        if entry.kind == "constructor":
+            own = (Group((*entry.inside, entry.api), line) for line in (entry.caller, None))
+            group = next(filter(existing.__contains__, own), group)
+        groups.setdefault(group, {})[entry] = sites[entry]
     return groups
 
 
-def _table(inside: tuple[str, ...], sites: dict[CallSite, list[int]]) -> Iterator[str]:
-    ranked = sorted(sites, key=lambda site: (site.inside != inside, site.kind != "query", sites[site]), reverse=True)
+def _table(inside: tuple[str, ...], sites: Totals, sources: Sources) -> Iterator[str]:
+    totals: Totals = {}
+    for entry, total in sites.items():
+        row = entry._replace(device="", caller=None)
+        totals[row] = add_up([totals[row], total]) if row in totals else total
+    ranked = sorted(totals, key=lambda row: (row.inside != inside, row.kind != "query", totals[row]), reverse=True)
     rows = [("bytes", "count", "kind", "API", "call site")]
-    for site in ranked:
-        nbytes, count = sites[site]
-        rows.append((text.size(nbytes) if nbytes else "-", str(count), site.kind, site.api, f"{site.file}:{site.line}"))
+    for row in ranked:
+        nbytes, count = totals[row]
+        api = f"{row.api} = {row.answer}" if row.answer else row.api
+        rows.append((text.size(nbytes) if nbytes else "-", str(count), row.kind, api, str(row.site)))
     header, *lines = text.table(rows, right_aligned=(0, 1))
     yield f"  {header}"
-    for site, line in zip(ranked, lines):
+    for row, line in zip(ranked, lines):
         yield f"  {line}"
-        source = _source(site.file, site.line)
-        if source:
+        if source := sources[row.site]:
             yield f"  {' ' * header.index('kind')}| {source}"
-
-
-def _source(name: str, number: int) -> str:
-    try:
-        path = name.encode("utf-8", "surrogateescape") if sys.getfilesystemencoding() == "ascii" else name
-        # The path comes from the log, and may by now be a pipe or a huge file.
-        if not os.path.isfile(path) or os.path.getsize(path) > _LARGEST_SOURCE:
-            return ""
-        with tokenize.open(path) as file:
-            file.reconfigure(errors="replace")  # type: ignore[attr-defined]
-            line = next(itertools.islice(file, number - 1, None), "").strip().expandtabs(4)
-    except (OSError, ValueError, SyntaxError, LookupError):
-        return ""
-    return line if len(line) <= _LONGEST_SOURCE_LINE else line[:_LONGEST_SOURCE_LINE] + "..."
-
-
-def _sum(totals: Iterable[list[int]]) -> list[int]:
-    return [sum(column) for column in zip(*totals)]
-
-
-def _amount(total: list[int]) -> str:
-    nbytes, count = total
-    return text.counted(count, "GPU attempt") + (f", {text.size(nbytes)}" if nbytes else "")

@@ -1,16 +1,21 @@
-"""The trainers take Paddle's default place, whatever `use_gpu` says, so every one that is built is logged.
+"""The trainers take Paddle's default place, whatever `use_gpu` says, so each is logged unless the program has
+made that place the CPU.
 
 `Detector` is in the repository's `deploy` folder and in no package. Its rule is tested on an outline of that script.
 """
 
 from ..rules.vocabulary import Rule, ScriptRule, device, flag, hint, needs_gpu
+from ._default_device import OnPaddleDefault
 
 NAME = "PaddleDetection"
 FRAMEWORK = "paddle"
 TESTED = {"paddledet": ["2.6.0"]}
 RULES = [
     # `use_gpu` stays as it is: the trainers read it again to switch mixed precision and SyncBatchNorm on.
-    *(Rule(f"ppdet.engine:{name}", {"cfg.use_gpu": hint()}) for name in ("Trainer", "Trainer_DenseTeacher", "Tracker")),
+    *(
+        OnPaddleDefault(f"ppdet.engine:{name}", {"cfg.use_gpu": hint()})
+        for name in ("Trainer", "Trainer_DenseTeacher", "Tracker")
+    ),
     # Left on "GPU", a detector accepts its `trt_*` run modes, and its predictor is redirected and weighed.
     *(
         ScriptRule(f"{module}:Detector", device=device(unset=None))

@@ -1,6 +1,7 @@
 """`--use_gpu` reaches the action model alone. The AVA helper builds a PaddleDetection trainer of its own."""
 
 from ..rules.vocabulary import Rule, along, flag
+from ._default_device import OnPaddleDefault
 
 NAME = "PaddleVideo"
 FRAMEWORK = "paddle"
@@ -11,5 +12,5 @@ RULES = [
         Rule(f"{package}.wheel:PaddleVideo", use_gpu=flag(), use_tensorrt=along(False), use_fp16=along(False))
         for package in ("ppvideo.tools", "tools")
     ),
-    *(Rule(f"{package}.ava_predict:detection_inference") for package in ("ppvideo.tools", "tools")),
+    *(OnPaddleDefault(f"{package}.ava_predict:detection_inference") for package in ("ppvideo.tools", "tools")),
 ]

@@ -33,13 +33,13 @@ def available(framework: str, api: str, device: str, real: Callable[[], bool], t
     if frames.owner(frame) == frames.FRAMEWORK:
         return truth if policy.on_cpu() else real()
     if not policy.on_cpu():
-        policy.query(framework, api, device)
-        return real()
+        policy.query(framework, api, device, answer=(found := real()))
+        return found
     if fixed.by_line and (chosen := fixed.answer(frame)) is not None:
-        policy.query(framework, api, device, chosen or None)
+        policy.query(framework, api, device, chosen or None, answer=chosen)
         return chosen
     pretended = not truth and (always_pretends() or (may_pretend() and _needs_yes(frame, (framework, device))))
-    policy.query(framework, api, device, pretended or None)
+    policy.query(framework, api, device, pretended or None, answer=truth)
     return truth or pretended
 
 
@@ -57,13 +57,13 @@ def count(framework: str, api: str, device: str, real: Callable[[], int]) -> int
     if owner == frames.FRAMEWORK:
         return 0 if policy.on_cpu() else real()
     if not policy.on_cpu():
-        policy.query(framework, api, device)
-        return real()
+        policy.query(framework, api, device, answer=(found := real()))
+        return found
     answer = 0
     if may_pretend():
         usual = int(owner == frames.USER or always_pretends())
         answer = gpu_checks.answer_that_passes(frame, usual, _COUNTS[usual:]) or usual
-    policy.query(framework, api, device, answer or None)
+    policy.query(framework, api, device, answer or None, answer=answer)
     return answer
 
 

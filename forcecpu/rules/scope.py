@@ -22,6 +22,8 @@ class _State(State):
         self.warned: set[str] = set()
         # By framework. Some of its patches wait for a request, which it never sees if a rule has moved the model.
         self.on_moved: dict[str, Callable[[], None]] = {}
+        # By framework, whether its default device is the CPU by the program's own choice.
+        self.chose_cpu: dict[str, Callable[[], bool]] = {}
 
 
 state = _State()

@@ -149,7 +149,7 @@ class WarmParent:
         try:
             signal.alarm(LIMIT_S)
             self._run(item, folder, saved)
-            # forcecpu prints its table at os._exit, when pytest is no longer capturing.
+            # forcecpu prints its diagnosis at os._exit, when pytest is no longer capturing.
             os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
         except BaseException:
             traceback.print_exc()

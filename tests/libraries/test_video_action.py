@@ -1,5 +1,7 @@
 """PaddleVideo's action recogniser, whose embedded detector ignores --use_gpu=False, on the GPU build."""
 
+import functools
+import json
 import re
 import shutil
 from pathlib import Path
@@ -11,6 +13,8 @@ from tests.harness.runner import Runner
 pytestmark = [pytest.mark.gpu_build, pytest.mark.library, pytest.mark.xdist_group("video_action")]
 
 PROGRAM = Path(__file__).with_name("programs") / "video_action"
+CULPRIT = 'for clip in helper.preprocess("clip.mp4"):'
+LINE = (PROGRAM / "predict.py").read_text().splitlines().index(CULPRIT) + 1
 
 
 @pytest.fixture(scope="module")
@@ -23,6 +27,9 @@ def predict(tmp_path_factory):
         assert line in source
         runner.write(f"{name}.py", source.replace(line, f"{line}import forcecpu\n"))
 
+    runner.write("fixed.py", source.replace(CULPRIT, f'import paddle\npaddle.set_device("cpu")\n{CULPRIT}'))
+
+    @functools.cache
     def run(*arguments, gpu=True, **variables):
         log = folder / "log.jsonl"
         log.unlink(missing_ok=True)
@@ -70,3 +77,47 @@ def test_it_gives_the_cpus_answer_and_leaves_the_gpu_alone(predict, on_a_cpu, ar
     assert trainer["file"].endswith("ava_predict.py")
     weights = [record for record in outcome.of_kind("allocation") if trainer["api"] in record["inside"]]
     assert sum(record["bytes"] for record in weights) > 40 * 2**20
+
+
+def assert_diagnosis(lines):
+    headline, place, source, fix, *effects = (line.strip() for line in lines)
+    assert re.fullmatch(r"1\. ppdet.engine.Trainer took Paddle's default device.*: \d+ attempts, 8\d.\d MiB", headline)
+    assert re.fullmatch(rf"at ppvideo/tools/ava_predict.py:\d+, reached from /\S+/predict.py:{LINE}", place)
+    assert (source, fix) == (f"| {CULPRIT}", 'fix: call paddle.set_device("cpu") before that line')
+    assert all(effect.startswith("led to ") for effect in effects)
+
+
+def test_the_closing_lines_and_the_report_give_one_cause_the_users_line_and_the_fix(predict, run):
+    outcome = predict("-m", "forcecpu", "predict.py", "--use_gpu=False").ok()
+    ours = re.findall(r"^forcecpu: (.*)", outcome.stderr, re.MULTILINE)
+    announcement, heading, *diagnosis = ours
+    assert f"/predict.py:{LINE}: " in announcement and "GPU attempts redirected" in heading
+    assert_diagnosis(diagnosis)
+    assert "asked for" not in "".join(ours)
+    (trainer,) = [record for record in outcome.of_kind("constructor") if "Trainer" in record["api"]]
+    assert (Path(trainer["caller_file"]).name, trainer["caller_line"]) == ("predict.py", LINE)
+
+    log = "".join(json.dumps(record) + "\n" for record in outcome.records)
+    report = run.python("-m", "forcecpu", "--report", "-", stdin=log).ok().stdout
+    assert report.split("\n\n")[1].splitlines() == diagnosis
+
+
+def test_strict_defaults_catch_what_strict_mode_lets_pass(predict, on_a_cpu):
+    assert checksum(predict("-m", "forcecpu", "--mode", "strict", "predict.py", "--use_gpu=False").ok()) == on_a_cpu
+
+    outcome = predict("-m", "forcecpu", "--mode", "strict", "--strict-defaults", "predict.py", "--use_gpu=False")
+    assert (outcome.status, outcome.gpu_contacts) == (1, [])
+    assert re.search(rf"GpuAttemptError: .* by default at .*, reached from /\S+/predict.py:{LINE}, ", outcome.stderr)
+    assert outcome.stderr.endswith('fix: call paddle.set_device("cpu") before that line\n')
+
+
+def test_with_the_fix_made_nothing_is_reported_and_strict_defaults_pass(predict, on_a_cpu):
+    outcome = predict("-m", "forcecpu", "--strict-defaults", "fixed.py", "--use_gpu=False").ok()
+    assert checksum(outcome) == on_a_cpu
+    assert "forcecpu: " not in outcome.stderr
+    assert [record for record in outcome.records if record["kind"] != "query"] == []
+
+
+def test_the_fix_holds_without_forcecpu(predict, on_a_cpu):
+    outcome = predict("fixed.py", "--use_gpu=False").ok()
+    assert (checksum(outcome), outcome.gpu_uses) == (on_a_cpu, [])

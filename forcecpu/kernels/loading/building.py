@@ -39,7 +39,7 @@ def install(patches: Patches, cpp_extension: ModuleType) -> None:
                 return wrapped(**_with_architecture(arguments))
             except (RuntimeError, ImportError, OSError):
                 pass
-        _fail_if_expected(api, arguments)
+        _fail_if_expected(api, arguments, extension.family)
         for source in extension.sources:
             _declare_operators(patches, extension.name, source)
         if not arguments.get("is_python_module", True):
@@ -64,11 +64,12 @@ class _Extension:
         self.family = recognition.by_name(self.name) or recognition.by_exports(self.declared) or catalogue.UNKNOWN
 
 
-def _fail_if_expected(api: str, arguments: dict[str, Any]) -> None:
+def _fail_if_expected(api: str, arguments: dict[str, Any], family: catalogue.Family) -> None:
     failure = errors.unsupported(api, "Its sources are for a GPU.")
     # A machine without CUDA fails with any of these, depending on what it lacks.
     for error in (failure, OSError(*failure.args), ImportError(*failure.args)):
         if arguments.get("is_standalone") or fallbacks.is_expected(type(error)):
+            policy.note_withheld(api, fallbacks.requester(), lambda: family is not catalogue.UNKNOWN)
             raise error
 
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.machinery import ModuleSpec
 from pathlib import Path
-from types import FrameType, ModuleType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from ...accounting import policy
@@ -23,6 +24,8 @@ _Filler = Callable[[ModuleType, Family], None]
 def find_spec(patches: Patches, name: str, path: Sequence[str] | None, spec: ModuleSpec | None) -> ModuleSpec | None:
     """What to load in place of `spec`, which the other finders have found."""
     if not _is_importing():
+        if spec is None:
+            _withhold(name, path, fallbacks.requester())
         return spec
     if spec is not None and not _is_bare_folder(spec):
         if hasattr(spec.loader, "exec_module"):
@@ -33,7 +36,7 @@ def find_spec(patches: Patches, name: str, path: Sequence[str] | None, spec: Mod
     family = _needed_family(patches, name, path, ImportError if is_from else ModuleNotFoundError)
     fill: _Filler = modules.fill
     if family is None and spec is not None and policy.on_cpu():
-        family, fill = _family(name, path, fallbacks.requester()), modules.fill_when_needed
+        family, fill = _family(name, path, fallbacks.requester().f_code), modules.fill_when_needed
     if family is None:
         return spec
     loader: Any = _StandInLoader(patches, family, fill)
@@ -102,19 +105,25 @@ def _needed_family(patches: Patches, name: str, path: Sequence[str] | None, erro
         return None
     is_part_of_stand_in = modules.is_stand_in(sys.modules.get(name.rpartition(".")[0]))
     if not is_part_of_stand_in and _is_probing_a_submodule():
+        _withhold(name, path, fallbacks.requester())
         return None
     importer = fallbacks.requester()
     if is_part_of_stand_in or not fallbacks.is_expected(error):
-        return _family(name, path, importer)
+        return _family(name, path, importer.f_code)
     # flash_attn's stand-in is a tree of modules, which works only from sys.modules.
     stranded = None if name in catalogue.FLASH_MODULES else swallowed_imports.stranded_name(importer, name)
-    if stranded is not None and (family := _family(name, path, importer)) is not None:
+    if stranded is not None and (family := _family(name, path, importer.f_code)) is not None:
         swallowed_imports.bind(patches, importer, stranded, name, family)
+    _withhold(name, path, importer)
     return None
 
 
-def _family(name: str, path: Sequence[str] | None, importer: FrameType) -> Family | None:
-    family = recognition.of_missing(name, path or (), importer.f_code)
+def _withhold(name: str, path: Sequence[str] | None, asker: FrameType) -> None:
+    policy.note_withheld(name, asker, partial(_family, name, path, asker.f_code))
+
+
+def _family(name: str, path: Sequence[str] | None, importer: CodeType) -> Family | None:
+    family = recognition.of_missing(name, path or (), importer)
     return family or (catalogue.UNKNOWN if catalogue.registered_for(name) else None)
 
 

@@ -113,7 +113,7 @@ def test_probes_find_nothing(run):
     """
     outcome = run(program)
     assert outcome.stdout == "None None\n"
-    assert outcome.stderr.endswith("ModuleNotFoundError: No module named 'flash_attn'\n")
+    assert "ModuleNotFoundError: No module named 'flash_attn'\nforcecpu: hint: " in outcome.stderr
 
 
 @pytest.mark.parametrize(
@@ -146,7 +146,8 @@ def test_a_module_is_served_only_on_evidence(run, files, program, served):
     if served:
         assert outcome.ok().stdout == f"<forcecpu stand-in for {served}>\n"
     else:
-        assert outcome.stderr.splitlines()[-1] == run.bare(program).stderr.splitlines()[-1]
+        *_, last = (line for line in outcome.stderr.splitlines() if not line.startswith("forcecpu: hint: "))
+        assert last == run.bare(program).stderr.splitlines()[-1]
 
 
 def test_an_unknown_kernel_fails_only_when_called_and_can_be_registered(run):

@@ -1,5 +1,7 @@
 """The README's example has the fault that it claims to have, and forcecpu cures it."""
 
+import re
+
 import pytest
 
 from tests.harness.runner import ROOT
@@ -26,3 +28,5 @@ def test_it_runs_under_forcecpu(run, venv):
     assert outcome.stdout == "scores: [0.5, 0.5, 0.5]\n"
     assert outcome.gpu_contacts == []
     assert [record["bytes"] for record in outcome.of_kind("allocation")] == [4096 * 1024 * 4, 1024 * 4, 8 * 4096 * 4]
+    shown = re.search(r"^forcecpu: 1\. .*?(?=^```)", (ROOT / "README.md").read_text(), re.MULTILINE | re.DOTALL)[0]
+    assert outcome.stderr.replace(f"{ROOT}/", "").endswith(shown), "the README's diagnosis is not the real one"

@@ -1,6 +1,7 @@
-"""Stderr: its lines and table, and what can go wrong with it."""
+"""Stderr: its lines and diagnosis, and what can go wrong with it."""
 
 import re
+import signal
 import sys
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 pytestmark = pytest.mark.usefixtures("probe")
 
 
-def test_one_line_per_call_site_and_a_table_at_exit(run):
+def test_one_line_per_call_site_and_a_diagnosis_at_exit(run):
     outcome = run("from probe import upload\nupload(8)\nfor _ in range(3): upload(1 << 20, api='zeros')\nprint('mine')")
     assert outcome.ok().stdout == "mine\n"
     stderr = re.sub(r"process \d+", "process N", outcome.stderr.replace(f"{run.folder}/", ""))
@@ -16,16 +17,27 @@ def test_one_line_per_call_site_and_a_table_at_exit(run):
         "forcecpu: program.py:2: Tensor.cuda asked for 8 B on cuda:0, kept on the CPU",
         "forcecpu: program.py:3: zeros asked for 1.0 MiB on cuda:0, kept on the CPU",
         "forcecpu: 4 GPU attempts redirected in process N",
-        "forcecpu: call site API count bytes",
-        "forcecpu: program.py:3 zeros 3 3.0 MiB",
-        "forcecpu: program.py:2 Tensor.cuda 1 8 B",
+        "forcecpu: 1. zeros puts data on cuda:0: 3 attempts, 3.0 MiB",
+        "forcecpu: at program.py:3",
+        "forcecpu: | for _ in range(3): upload(1 << 20, api='zeros')",
+        """forcecpu: fix: use "cpu" there, or a device that the program's own flag chooses""",
+        "forcecpu: 2. Tensor.cuda puts data on cuda:0: 1 attempt, 8 B",
+        "forcecpu: at program.py:2",
+        "forcecpu: | upload(8)",
+        'forcecpu: fix: drop .cuda(), or write .to(device) with a device that can be "cpu"',
     ]
 
 
 def test_it_is_short_however_many_call_sites_there_are(run):
     outcome = run("from probe import upload\n" + "upload()\n" * 300).ok()
     assert len(outcome.stderr.splitlines()) < 40 and len(outcome.records) == 300
-    assert "300 GPU attempts" in outcome.stderr and "290 more" in outcome.stderr
+    assert "300 GPU attempts" in outcome.stderr and "293 more causes" in outcome.stderr
+
+
+def test_the_diagnosis_leaves_ctrl_c_its_exit_status(run):
+    outcome = run("import probe\nprobe.upload()\nraise KeyboardInterrupt")
+    assert outcome.status == -signal.SIGINT
+    assert "fix: " in outcome.stderr
 
 
 def test_it_is_silent_with_nothing_to_tell_or_when_asked(run):

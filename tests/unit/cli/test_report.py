@@ -29,6 +29,12 @@ def squeezed(outcome):
     return [re.sub(" +", " ", text).strip() for text in outcome.ok().stdout.splitlines() if text]
 
 
+def tables(outcome):
+    """The report without its diagnosis, which is its second paragraph."""
+    heading, _, *rest = outcome.ok().stdout.split("\n\n")
+    return [" ".join(text.split()) for text in "\n".join([heading, *rest]).splitlines()]
+
+
 @pytest.mark.usefixtures("probe")
 def test_a_real_log_becomes_the_lines_to_edit(run):
     program = """
@@ -46,7 +52,7 @@ def test_a_real_log_becomes_the_lines_to_edit(run):
     """
     run(program).ok()
     script = run.folder / "program.py"
-    assert squeezed(run.command(COMMAND, "--report", *run.folder.glob("log*.jsonl"))) == [
+    assert tables(run.command(COMMAND, "--report", *run.folder.glob("log*.jsonl"))) == [
         "7 GPU attempts, 3.0 MiB, from 2 processes",
         "inside Trainer: 5 GPU attempts, 3.0 MiB",
         "bytes count kind API call site",
@@ -77,7 +83,7 @@ def test_torn_and_foreign_lines_are_counted_and_skipped(run):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_log_saved_again_on_windows(run, encoding):
     content = (line() * 2).replace("\n", "\r\n").encode(encoding)
-    assert squeezed(report(run, content))[::2] == [
+    assert tables(report(run, content))[::2] == [
         "2 GPU attempts, 16 B, from 1 process",
         "16 B 2 allocation Tensor.cuda a.py:1",
     ]
@@ -102,7 +108,7 @@ def test_a_source_that_is_gone_or_no_file_is_left_out(run):
     run.write("short.py", "x = 1")
     content = line(file="pipe") + line(file="gone.py") + line(file="\0") + line(file=".")
     content += "".join(line(file="short.py", line=number) for number in (-1, 0, 2, 10**30))
-    assert len(squeezed(report(run, content, timeout=120))) == 2 + 8
+    assert len(tables(report(run, content, timeout=120))) == 2 + 8
 
 
 def test_an_empty_log_is_good_news_and_a_wrong_file_is_not(run):
@@ -110,6 +116,39 @@ def test_an_empty_log_is_good_news_and_a_wrong_file_is_not(run):
     assert_refused(report(run, "print(1)\n"), "no record", "skipped 1 ")
     assert_refused(run.command(COMMAND, "--report", "missing"), "missing", "No such file")
     assert_refused(run.command(COMMAND, "--report", "."), "Is a directory")
+
+
+def test_queries_alone_are_no_attempts_and_show_their_answers(run):
+    query = {"kind": "query", "api": "is_available", "bytes": None}
+    content = line(**query, answer=False, pretended=False) + line(**query, line=2, answer=True, pretended=True)
+    assert squeezed(report(run, content)) == [
+        "no GPU attempts",
+        "2 queries, with nothing to fix:",
+        "bytes count kind API call site",
+        "- 1 query is_available = False a.py:1",
+        "- 1 query is_available = True (pretended) a.py:2",
+    ]
+
+
+def test_new_fields_of_the_wrong_type_cost_no_record(run):
+    wrong = [{"caller_file": 1, "caller_line": 1}, {"caller_file": "b.py", "caller_line": "1"}, {"answer": {"a": []}}]
+    wrong += [{"framework": []}, {"device": {}}, {"kind": "of a later release"}]
+    assert squeezed(report(run, "".join(line(**fields) for fields in wrong)))[0].startswith("6 GPU attempts, 48 B")
+
+
+def test_a_source_file_is_opened_once_however_many_call_sites_it_has(run):
+    run.write("a.py", "".join(f"x{number}.cuda()\n" for number in range(1, 501)))
+    run.write("log", "".join(line(line=number) for number in range(1, 501)))
+    program = """
+        import sys
+        from forcecpu.cli import report
+        opened = []
+        sys.addaudithook(lambda event, details: opened.append(details[0]) if event == "open" else None)
+        report.run(["log"])
+        print(opened.count("a.py"))
+    """
+    lines = squeezed(run.bare(program, env={"FORCECPU": "0"}))
+    assert lines[-2:] == ["| x500.cuda()", "1"]
 
 
 def test_a_reader_that_leaves_early_is_no_error(run):
@@ -123,7 +162,7 @@ def test_a_long_log_with_endless_call_sites_takes_flat_memory(run):
     for count in (30_000, 200_000):
         with open(run.folder / "log", "w") as log:
             log.writelines(template % (number, number) for number in range(count))
-        lines = squeezed(run.python("-c", PEAK_MEMORY, "log"))
+        lines = tables(run.python("-c", PEAK_MEMORY, "log"))
         assert lines[0].startswith(f"{count} GPU attempts") and lines[2].endswith(f"a.py:{count - 1}")
         assert lines[-2].startswith("not listed")
         peaks.append(int(lines[-1]))

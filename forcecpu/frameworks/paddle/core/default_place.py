@@ -48,6 +48,7 @@ def is_explicit(api: str, target: Any, name: str) -> bool:
 def install(patches: Patches) -> None:
     first_request.add(patches, lambda _: before_operators.fire())
     scope.state.on_moved["paddle"] = first_request.fire
+    scope.state.chose_cpu["paddle"] = lambda: gpu() is None and (state.device_is_chosen or compat.CUDA_BUILD)
     name = places.real_name_of(compat.default_place())
     state.found_gpu = name is not None or (not state.imported_hidden and _gpu_of_build() is not None)
     # Paddle calls this after every change of the default, its guards' and enable_static()'s included.

@@ -11,7 +11,7 @@ from typing import Any
 import paddle
 
 from ....accounting import policy
-from ....introspection.frames import called_by_framework
+from ....introspection.frames import LIBRARY, called_by_framework, caller, owner
 from ....patching.patches import Patches
 from .. import compat
 from ..compat import core, framework
@@ -129,7 +129,9 @@ def _new_place(api: str, kind: str, wrapped: Any, _: None, args: Any, kwargs: An
     name += "".join(f":{max(value, 0)}" for value in values if isinstance(value, int))
     if called_by_framework():
         return StandInPlace(name) if policy.on_cpu() else wrapped(cls)
-    if not report("device", api, name, explicit=is_gpu(name)):
+    # PaddleNLP names the pinned place as it is imported. That takes nothing, and its users could not prevent it.
+    is_idle = is_pinned(name) and owner(caller()) == LIBRARY
+    if not (policy.on_cpu() if is_idle else report("device", api, name, explicit=is_gpu(name))):
         return wrapped(cls)
     # The place may go straight to a compiled function.
     wrap_all_operators.fire()

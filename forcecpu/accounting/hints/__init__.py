@@ -1,0 +1,121 @@
+"""One line of advice for a program that has died. It loads only then, and says nothing unless it sees the cause."""
+
+from __future__ import annotations
+
+import re
+
+from ...introspection import frames
+from .. import in_force, policy, text
+from ..errors import GpuAttemptError, UnsupportedOnCpuError
+from ..record import Query
+from . import gpu_libraries
+from .dependence import Answer, Failure
+
+_MOST_CAUSES = 8
+_MOST_QUERIES = 30
+
+_GPU_IS_FULL = re.compile(
+    r"\b(CUDA|HIP|XPU|MPS backend)( error:)? out of memory|Out of memory error on GPU|CUDA error\(2\), out of memory"
+    r"|cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY|CU(BLAS|DNN)_STATUS_ALLOC_FAILED"
+)
+# The questions whose answer `--pretend` changes, and what each denial becomes.
+_ABOUT_PRESENCE = re.compile(r"available|count$|is_compiled|is_built|supported$|get_device$|is_cuda$|is_gpu_place$")
+_OPPOSITE: dict[object, object] = {"False": True, "0": 1, "cpu": "gpu:0", "True": False, "1": 0, "gpu:0": "cpu"}
+_GPU = r"\b(cuda|gpus?)\b"
+_DEMANDS_A_GPU = re.compile(
+    rf"\b(requires?|needs?|only|no|without)\b[^.]{{0,60}}{_GPU}"
+    rf"|{_GPU}[^.]{{0,40}}\b(required|needed|only|unavailable|not (available|found|detected))\b",
+    re.IGNORECASE,
+)
+
+
+def for_error(error: BaseException) -> str | None:
+    # Our own errors say what to do.
+    if isinstance(error, (GpuAttemptError, UnsupportedOnCpuError)):
+        return None
+    chain = _with_causes(error)
+    if not in_force.enforcing:
+        return _full_gpu() if any(_GPU_IS_FULL.search(str(each)) for each in chain) else None
+    failure = Failure(error)
+    return _withheld_stand_in(failure, chain) or _gpu_library(failure, chain) or _cpu_branch(failure)
+
+
+def _with_causes(error: BaseException) -> list[BaseException]:
+    """An error that was only being handled when this one was raised is a cause if it was raised on purpose."""
+    chain = [error]
+    while len(chain) < _MOST_CAUSES:
+        last = chain[-1]
+        cause = last.__cause__ or (last.__context__ if last.__context__ and Failure(last).is_deliberate else None)
+        if cause is None:
+            break
+        chain.append(cause)
+    return chain
+
+
+def _full_gpu() -> str:
+    reason = "audit mode only logs"
+    if in_force.mode == "follow":
+        reason = "follow mode saw no flag such as --use_gpu=False"
+    return f"the GPU is out of memory, and {reason}; --mode redirect (FORCECPU=redirect) runs the program on the CPU"
+
+
+def _withheld_stand_in(failure: Failure, chain: list[BaseException]) -> str | None:
+    searches = sorted(in_force.withheld.items(), key=lambda each: frames.owner_of_file(each[0][1]) != frames.USER)
+    for (module, file, line), has_stand_in in searches[:_MOST_QUERIES]:
+        # Messages say flash-attn or FlashAttention as often as flash_attn.
+        words = map(re.escape, module.rpartition(".")[2].split("_"))
+        spelling = "[-_ ]?".join(words).replace("attn", "att(n|ention)")
+        is_named = len(module) > 4 and any(re.search(rf"\b{spelling}", str(each), re.IGNORECASE) for each in chain)
+        if (is_named or failure.follows_from(Answer(file, line, None, False, True))) and has_stand_in():
+            is_build = module.endswith(")")
+            remedy = "make that call outside its `try`" if is_build else f"put `import {module}` before that line runs"
+            return (
+                f"forcecpu has a CPU stand-in for {module}, and withheld it because {text.short_path(file)}:{line} "
+                f"seemed able to do without; to get it, {remedy}"
+            )
+    return None
+
+
+def _gpu_library(failure: Failure, chain: list[BaseException]) -> str | None:
+    hint = next(filter(None, map(gpu_libraries.hint, chain)), None)
+    query = _deciding(failure, _queries(pretended=True)) if hint else None
+    if query is None:
+        return hint
+    return f"{hint}; or try --pretend never (FORCECPU_PRETEND=never), since {_answered(query)}"
+
+
+def _cpu_branch(failure: Failure) -> str | None:
+    denials = _queries(pretended=False)
+    # A missing file or a full host would stop the GPU's branch too.
+    if in_force.pretend == "always" or not denials or isinstance(failure.error, (OSError, MemoryError)):
+        return None
+    query = _deciding(failure, denials)
+    if query is None and not (failure.is_deliberate and _DEMANDS_A_GPU.search(str(failure.error)[:2000])):
+        return None
+    return (
+        f"the program failed after {_answered(query or denials[0])}; "
+        "try --pretend always (FORCECPU_PRETEND=always), which runs its GPU branch on the CPU"
+    )
+
+
+def _queries(pretended: bool) -> list[Query]:
+    """The denials of a GPU or the pretences of one: the user's own first, and of those the latest."""
+    answers = list(_OPPOSITE)[3:] if pretended else list(_OPPOSITE)[:3]
+    found = [
+        query
+        for query in reversed(policy.queries())
+        if query.pretended == pretended and str(query.answer) in answers and _ABOUT_PRESENCE.search(query.api)
+    ]
+    return sorted(found, key=lambda query: frames.owner_of_file(query.code_file) != frames.USER)[:_MOST_QUERIES]
+
+
+def _deciding(failure: Failure, queries: list[Query]) -> Query | None:
+    for query in queries:
+        name, other = query.api.rpartition(".")[2], _OPPOSITE[str(query.answer)]
+        if failure.follows_from(Answer(query.code_file, query.line, name, query.answer, other)):
+            return query
+    return None
+
+
+def _answered(query: Query) -> str:
+    return f"{query.api} answered {query.answer} at {text.short_path(query.place)}"

@@ -1,0 +1,120 @@
+"""Which failures are put down to the answer "there is no GPU"."""
+
+import runpy
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import forcecpu
+from forcecpu.accounting import hints
+
+PRELUDE = """
+import argparse, torch
+def on_gpu(): return torch.ones(2).cuda()
+def on_cpu(): return torch.ones(2).view(3)
+"""
+CPU_BRANCH_FAILS = {
+    "an else": "if torch.cuda.is_available():\n    on_gpu()\nelse:\n    on_cpu()",
+    "an expression": "x = on_gpu() if torch.cuda.is_available() else on_cpu()",
+    "a count": "if torch.cuda.device_count() == 0:\n    on_cpu()",
+    "an early return": """
+        def main():
+            if torch.cuda.is_available():
+                return on_gpu()
+            on_cpu()
+        main()
+    """,
+    "a flag passed on": """
+        def main(fast):
+            if not fast:
+                on_cpu()
+        args = argparse.Namespace(no_cuda=False)
+        args.cuda = torch.cuda.is_available()
+        main(args.cuda)
+    """,
+    "a device": """
+        device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        if device.type == "cpu":
+            on_cpu()
+    """,
+    "an attribute that is never set": """
+        class Model:
+            def __init__(self):
+                if torch.cuda.is_available():
+                    self.weights = on_gpu()
+        Model().weights
+    """,
+    "a value left at None": "scale = None\nif torch.cuda.is_available():\n    scale = on_gpu()\n2 * scale",
+    "a refusal far away": """
+        settings = [torch.cuda.is_available()]
+        if not all(settings):
+            raise RuntimeError("this model needs a GPU")
+    """,
+    "a flag and the answer": """
+        args = argparse.Namespace(no_cuda=False)
+        use_cuda = not args.no_cuda and torch.cuda.is_available()
+        if use_cuda:
+            on_gpu()
+        else:
+            on_cpu()
+    """,
+}
+FAILS_ANYWAY = {
+    "after the branch": "device = 'cuda' if torch.cuda.is_available() else 'cpu'\ntorch.ones(2, device=device).view(3)",
+    "in both arms": "if torch.cuda.is_available():\n    on_cpu()\nelse:\n    on_cpu()",
+    "under another condition": "print(torch.cuda.is_available())\nif not torch.ones(1).sum() > 1:\n    on_cpu()",
+    "a refusal about something else": "print(torch.cuda.is_available())\nraise ValueError('no such data set')",
+    "with no question asked": "on_cpu()",
+}
+
+
+def run(source, pretend):
+    """The error that the program dies of, if any."""
+    forcecpu.enable(pretend=pretend)
+    program = Path(f"{pretend}.py").absolute()
+    program.write_text(PRELUDE + textwrap.dedent(source))
+    try:
+        runpy.run_path(str(program))
+    except Exception as error:
+        return error
+    return None
+
+
+@pytest.mark.parametrize("name", CPU_BRANCH_FAILS)
+def test_a_cpu_branch_that_fails_gets_advice_that_works(name):
+    hint = hints.for_error(run(CPU_BRANCH_FAILS[name], "never"))
+    assert "--pretend always" in hint and "never.py:" in hint
+    assert run(CPU_BRANCH_FAILS[name], "always") is None
+
+
+@pytest.mark.parametrize("name", FAILS_ANYWAY)
+def test_a_failure_that_a_gpu_would_share_gets_none(name):
+    assert hints.for_error(run(FAILS_ANYWAY[name], "never")) is None
+    assert run(FAILS_ANYWAY[name], "always") is not None
+
+
+def test_a_pretended_answer_that_leads_to_a_gpu_library_is_named():
+    hint = hints.for_error(run("if torch.cuda.is_available():\n    import cupy", "always"))
+    assert hint.startswith("cupy works only on a GPU") and "--pretend never" in hint
+
+
+def test_a_stand_in_for_a_build_that_was_withheld():
+    Path("op.cu").write_text('m.def("upfirdn2d", &upfirdn2d);')
+    source = """
+        from torch.utils.cpp_extension import load
+        try:
+            op = load("upfirdn2d", ["op.cu"])
+        except Exception:
+            op = None
+        op.upfirdn2d
+    """
+    assert "to get it, make that call outside its `try`" in hints.for_error(run(source, "guards"))
+
+
+def test_queries_are_logged_with_their_answers():
+    source = "print(torch.cuda.is_available())\nassert torch.cuda.is_available()\ntorch.cuda.get_device_capability()"
+    assert run(source, "guards") is None
+    truth, pretence, capability = (each for each in forcecpu.attempts() if each.file.endswith("guards.py"))
+    assert (truth.answer, truth.pretended, pretence.answer, pretence.pretended) == (False, False, True, True)
+    assert [type(part) for part in capability.answer] == [int, int]
