@@ -51,6 +51,21 @@ CPU_BRANCH_FAILS = {
         if not all(settings):
             raise RuntimeError("this model needs a GPU")
     """,
+    "a function chosen earlier": "work = on_gpu if torch.cuda.is_available() else on_cpu\nwork()",
+    "a class chosen earlier": """
+        class Fast:
+            def run(self): on_gpu()
+        class Slow:
+            def run(self): raise NotImplementedError
+        if torch.cuda.is_available():
+            model = Fast()
+        else:
+            model = Slow()
+        model.run()
+    """,
+    "a key": "kind = 'cuda' if torch.cuda.is_available() else 'cpu'\n{'cuda': on_gpu}[kind]()",
+    "a divisor": "count = 2 if torch.cuda.is_available() else 0\n64 // count",
+    "a file that only it needs": "if not torch.cuda.is_available():\n    open('cpu_weights.pt')",
     "a flag and the answer": """
         args = argparse.Namespace(no_cuda=False)
         use_cuda = not args.no_cuda and torch.cuda.is_available()
@@ -65,6 +80,18 @@ FAILS_ANYWAY = {
     "in both arms": "if torch.cuda.is_available():\n    on_cpu()\nelse:\n    on_cpu()",
     "under another condition": "print(torch.cuda.is_available())\nif not torch.ones(1).sum() > 1:\n    on_cpu()",
     "a refusal about something else": "print(torch.cuda.is_available())\nraise ValueError('no such data set')",
+    "in a class of both arms": """
+        class Model(torch.nn.Module):
+            def forward(self): on_cpu()
+        model = Model().cuda() if torch.cuda.is_available() else Model()
+        model()
+    """,
+    "a file that both need": """
+        def read(): open("data.csv")
+        def fast(): read()
+        def slow(): read()
+        fast() if torch.cuda.is_available() else slow()
+    """,
     "with no question asked": "on_cpu()",
 }
 

@@ -86,8 +86,8 @@ def _gpu_library(failure: Failure, chain: list[BaseException]) -> str | None:
 
 def _cpu_branch(failure: Failure) -> str | None:
     denials = _queries(pretended=False)
-    # A missing file or a full host would stop the GPU's branch too.
-    if in_force.pretend == "always" or not denials or isinstance(failure.error, (OSError, MemoryError)):
+    # A full host would stop the GPU's branch too.
+    if in_force.pretend == "always" or not denials or isinstance(failure.error, MemoryError):
         return None
     query = _deciding(failure, denials)
     if query is None and not (failure.is_deliberate and _DEMANDS_A_GPU.search(str(failure.error)[:2000])):

@@ -1,8 +1,8 @@
 """Whether a failure follows from an answer that the program was given.
 
-The source is read twice, with the answer and with its opposite. The failure follows if the answer forces a branch
-that the traceback runs through and the opposite does not, or leaves unset a name that the error is about. Nothing is
-run, and the result only ever decides whether a hint is shown.
+The source is read twice, with the answer and with its opposite. The failure follows if only the answer forces a branch
+that the traceback runs through, picks a function or class in the traceback, or gives a name the value that the error
+is about. Nothing is run, and the result only ever decides whether a hint is shown.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import ast
 import operator
 import re
 import traceback
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -71,30 +71,41 @@ class Failure:
     def follows_from(self, answer: Answer) -> bool:
         outlines = list(dict.fromkeys([self._outline(answer.file), *(outline for outline, _ in self._steps)]))
         reading = _Reading(answer, outlines)
-        for outline, step in self._steps:
+        # A missing file further in would be missed by the other branch too.
+        is_local = isinstance(self.error, OSError)
+        for outline, step in self._steps[-1:] if is_local else self._steps:
             is_last = step is self._steps[-1][1]
             conditions = [*step.conditions, *self._own_conditions(step, is_last)]
             if any(reading.forces(outline, each) and not _is_in_both_arms(step, each) for each in conditions):
                 return True
-            if is_last and any(reading.leaves_unset(outline, name) for name in self._missing_names(step)):
+            if is_last and any(reading.gives(outline, name, value) for name, value in self._bad_values(step)):
                 return True
-        return False
+        return not is_local and not self._running.isdisjoint(reading.picked())
+
+    @cached_property
+    def _running(self) -> set[str]:
+        """The names of the functions in the traceback, and of their classes."""
+        running = [frame for frame, _ in self._trace if _is_editable(frame)]
+        classes = (type(frame.f_locals["self"]).__name__ for frame in running if "self" in frame.f_locals)
+        return {*(frame.f_code.co_name for frame in running), *classes}
 
     def _own_conditions(self, step: Step, is_last: bool) -> Iterable[Condition]:
         if isinstance(step.statement, ast.Assert) and is_last and isinstance(self.error, AssertionError):
             yield Condition(step.statement.test, False, ())
-        running = {frame.f_code.co_name for frame, _ in self._trace}
         for node in own_nodes(step.statement):
-            if isinstance(node, ast.IfExp):
-                for holds, arm, other in ((True, node.body, node.orelse), (False, node.orelse, node.body)):
-                    if running & (_callees([arm]) - _callees([other])):
-                        yield Condition(node.test, holds, ())
+            for arm, condition in _arms(node):
+                if self._running & (_names([arm]) - _names(condition.other_arm)):
+                    yield condition._replace(other_arm=())
 
-    def _missing_names(self, step: Step) -> set[str]:
-        message = str(self.error)
-        if isinstance(self.error, (TypeError, AttributeError)) and "'NoneType'" in message:
-            return set(map(name_of, own_nodes(step.statement)))
-        return set(re.findall(r"'(\w+)'", message)[-1:] if isinstance(self.error, (NameError, AttributeError)) else ())
+    def _bad_values(self, step: Step) -> Iterable[tuple[str, object]]:
+        """Each name that the error may be about, with the value that it would have to have."""
+        error, names = self.error, set(map(name_of, own_nodes(step.statement)))
+        if isinstance(error, (TypeError, AttributeError)) and "'NoneType'" in str(error):
+            return ((name, None) for name in names)
+        if isinstance(error, (NameError, AttributeError)):
+            return ((name, None) for name in re.findall(r"'(\w+)'", str(error))[-1:])
+        values = error.args[:1] if isinstance(error, KeyError) else [0] if isinstance(error, ZeroDivisionError) else []
+        return ((name, value) for name in names for value in values)
 
     def _outline(self, file: str) -> Outline:
         if file not in self._outlines:
@@ -110,6 +121,7 @@ class _Reading:
         self._values: dict[tuple[str, str], list[object]] = {}
         parameters = {name: names for outline in outlines for name, names in outline.parameters.items()}
         flows = [(outline, flow) for outline in outlines for flow in outline.flows(parameters) if flow.name]
+        self._flows = flows
         self._initial = {
             _key(outline, flow.name): flow.value.value
             for outline, flow in reversed(flows)
@@ -126,9 +138,20 @@ class _Reading:
         given, opposite = (self._truth(outline, condition.test, world) for world in (0, 1))
         return given is condition.holds and opposite is not given
 
-    def leaves_unset(self, outline: Outline, name: str) -> bool:
-        given, opposite = self._values.get(_key(outline, name), (_UNKNOWN, _UNKNOWN))
-        return given in (None, _UNSET) and opposite not in (None, _UNSET)
+    def gives(self, outline: Outline, name: str, value: object) -> bool:
+        """Whether the name has this value only with the answer. A name that is not set counts as None."""
+        values = self._values.get(_key(outline, name), (_UNKNOWN, _UNKNOWN))
+        given, opposite = (None if each is _UNSET else each for each in values)
+        return bool(given == value != opposite)
+
+    def picked(self) -> Iterator[str]:
+        """The functions and classes that are kept for later only with the answer, as in `f = fast if gpu else slow`."""
+        for outline, flow in self._flows:
+            for arm, condition in (*((flow.value, each) for each in flow.conditions), *_arms(flow.value)):
+                name = name_of(arm.func if isinstance(arm, ast.Call) else arm)
+                is_a_choice = condition.other_arm and self.forces(outline, condition)
+                if is_a_choice and not isinstance(arm, ast.Constant) and name not in _names(condition.other_arm):
+                    yield name
 
     def _follow(self, outline: Outline, flow: Flow) -> None:
         values = [
@@ -210,11 +233,17 @@ def _is_editable(frame: Any) -> bool:
     return frames.owner(frame) >= frames.LIBRARY
 
 
-def _callees(nodes: Sequence[ast.AST]) -> set[str]:
-    return {name_of(each.func) for node in nodes for each in ast.walk(node) if isinstance(each, ast.Call)}
+def _arms(node: ast.AST) -> Iterator[tuple[ast.AST, Condition]]:
+    if isinstance(node, ast.IfExp):
+        yield node.body, Condition(node.test, True, [node.orelse])
+        yield node.orelse, Condition(node.test, False, [node.body])
+
+
+def _names(nodes: Sequence[ast.AST]) -> set[str]:
+    return {name_of(each) for node in nodes for each in ast.walk(node) if isinstance(each, (ast.Name, ast.Attribute))}
 
 
 def _is_in_both_arms(step: Step, condition: Condition) -> bool:
     """With `train("cuda")` in one arm and `train("cpu")` in the other, a failure in `train` says nothing."""
     called = {name_of(node.func) for node in own_nodes(step.statement) if isinstance(node, ast.Call)}
-    return bool(called) and not isinstance(step.statement, ast.Raise) and called <= _callees(condition.other_arm)
+    return bool(called) and not isinstance(step.statement, ast.Raise) and called <= _names(condition.other_arm)
