@@ -1,154 +1,95 @@
-"""Finds what a frame would do with an exception. It reads bytecode, since `-c`, stdin and .pyc files have no source."""
+"""Finds what a frame, and the frames above it, would do with an exception."""
 
 from __future__ import annotations
 
-import bisect
-import builtins
-import dis
-import sys
-from collections.abc import Iterator
-from types import FrameType, ModuleType
+from collections.abc import Container, Iterator
+from types import FrameType
 from typing import NamedTuple
 
-from .instructions import JUMPS, Listing
-
-_EXITS = {"exit", "_exit", "quit", "abort", "SystemExit"}
-_RAISES = ("RAISE_VARARGS", "RERAISE")
+from . import frames, future
+from .graph import graph_of
+from .lookahead import DIRECT, MISREAD, Reader
+from .scope import UNKNOWN, Scope, once_per_site
 
 
 class Handler(NamedTuple):
-    """`carries_on` is false for one that ends the program."""
+    """`carries_on` is false for one that ends the program. After an idle one, the frame only prints."""
 
     carries_on: bool
     catches_everything: bool = False
     sets_something: bool = False
+    is_idle: bool = False
 
 
-def catching(frame: FrameType, error: type[Exception]) -> Handler | None:
+def catching(frame: FrameType, error: type[BaseException]) -> Handler | None:
     """The handler that would stop `error` at the frame's current instruction, or None if it would pass through."""
+    return _outcome(frame, error)[0]
+
+
+def is_caught_above(frame: FrameType, error: type[BaseException]) -> bool:
+    """Whether `error`, once it has left `frame`, is caught by a caller that then goes on another way."""
+    for caller in program_frames(frame.f_back):
+        handler, error = _outcome(caller, error)
+        if handler is not None:
+            is_meant = is_concerned(caller, frame) or not handler.catches_everything
+            return handler.carries_on and is_meant and not is_last_resort(handler, caller)
+    return False
+
+
+def is_last_resort(handler: Handler, frame: FrameType) -> bool:
+    """Whether the handler is the one around a whole program, which reports any error and then ends."""
+    callers = (caller for caller in program_frames(frame.f_back) if frames.owner(caller) == frames.USER)
+    return handler.catches_everything and handler.is_idle and all(map(_is_finished, callers))
+
+
+def is_concerned(caller: FrameType, origin: FrameType) -> bool:
+    """Another package's handler belongs to a test runner, a notebook or a launcher, and is no fallback."""
+    return frames.owner(caller) == frames.USER or package(caller) == package(origin)
+
+
+def package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def program_frames(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        if frames.owner(frame) not in (frames.OURS, frames.STANDARD):
+            yield frame
+        frame = frame.f_back
+
+
+def recovery(outcome: future.Future, anyway: Container[future.Act] = ()) -> Handler | None:
+    """The handler that stops an exception on the paths of `outcome`, if one does. `anyway` is what `finally` does."""
+    if not outcome.recoveries:
+        return None
+    broad, sets = all(each[0] for each in outcome.recoveries), any(each[1] for each in outcome.recoveries)
+    return Handler(True, broad, sets, not sets and _is_idle(outcome, anyway))
+
+
+def _is_idle(outcome: future.Future, anyway: Container[future.Act] = ()) -> bool:
+    return all(act.kind == future.SHOW or act in anyway for acts in outcome.acts.values() for act in acts)
+
+
+@once_per_site
+def _outcome(scope: Scope, error: type[BaseException]) -> tuple[Handler | None, type[BaseException]]:
+    """The handler, and the exception that leaves the frame if there is none."""
     try:
-        return _Reader(frame, error).follow()
-    except (LookupError, TypeError):
+        graph = graph_of(scope.frame.f_code)
+        outcome, passing = (Reader(scope, graph).throw(each) for each in (error, GeneratorExit))
+    except MISREAD:
         # With bytecode that we misread, the program gets the failure that it would get without us.
-        return Handler(True)
+        return Handler(True), error
+    leaving = [ending.error for ending in outcome.endings.values() if ending]
+    exits = SystemExit in leaving and error is not SystemExit
+    anyway = () if passing.recoveries else frozenset().union(*passing.acts.values())
+    return recovery(outcome, anyway) or (Handler(False) if exits else None), leaving[0] if leaving else error
 
 
-class _Reader:
-    def __init__(self, frame: FrameType, error: type[Exception]) -> None:
-        self.frame = frame
-        self.error = error
-        listing = Listing(frame.f_code)
-        self.steps, self.offsets, self._index = listing.instructions, listing.offsets, listing.index
-        self.handlers = self._handlers_from_blocks() if sys.version_info < (3, 11) else {}
-        for entry in listing.handlers:
-            covered = range(self._index(entry.start), bisect.bisect_left(self.offsets, entry.end))
-            self.handlers.update(dict.fromkeys(covered, self._index(entry.target)))
-
-    def follow(self) -> Handler | None:
-        """Walks every path that the exception can take. One that leaves its except block normally is enough."""
-        waiting = [(start, True, False) for start in self._raised_at(self._index(self.frame.f_lasti))]
-        seen = set()
-        exits = False
-        while waiting:
-            state = index, broad, sets = waiting.pop()
-            if state in seen or index + 1 > len(self.steps):
-                continue
-            seen.add(state)
-            step = self.steps[index]
-            following = self._following(index)
-            if step.opname in _RAISES or self._is_doomed_import(index):
-                following = self._raised_at(index)
-            elif step.opname == "POP_EXCEPT" and self.steps[index + 1].opname != "RERAISE":
-                return Handler(True, broad, sets)
-            elif step.opname.endswith("EXC_MATCH"):
-                caught = self._classes(self._clause_start(index), index)
-                broad = Exception in caught or BaseException in caught
-                following = self._branch(index, issubclass(self.error, caught))
-            elif step.opname == "LOAD_CONST" and self.steps[index + 1].opname == "POP_JUMP_IF_TRUE":
-                # Python 3.9 does not fold `assert False`.
-                following = self._branch(index, bool(step.argval))
-            elif step.opname == "WITH_EXCEPT_START":
-                if issubclass(self.error, self._with_arguments(index)):
-                    return Handler(True)
-                following = self._branch(index, False)
-            elif step.opname.startswith(("LOAD", "IMPORT")) and "CONST" not in step.opname and step.argval in _EXITS:
-                exits, following = True, []
-            elif step.opname.startswith("STORE"):
-                # `except Error as name` stores straight after the test, and clears the name on the way out.
-                sets = sets or (self.steps[index - 1].opname.startswith(("LOAD", "CALL", "IMPORT", "BUILD")))
-            waiting += [(other, broad, sets) for other in following]
-        return Handler(False) if exits else None
-
-    def _is_doomed_import(self, index: int) -> bool:
-        """A handler may try the same import again as a relative one, which fails outside a package."""
-        if self.steps[index].opname != "IMPORT_NAME":
-            return False
-        level = [step for step in self.steps[:index] if step.opname != "EXTENDED_ARG"][-2].argval
-        namespace = self.frame.f_globals
-        return bool(level) and not (namespace.get("__package__") or getattr(namespace.get("__spec__"), "parent", None))
-
-    def _raised_at(self, index: int) -> list[int]:
-        return [self.handlers[index]] if index in self.handlers else []
-
-    def _following(self, index: int) -> list[int]:
-        step = self.steps[index]
-        if step.opname.startswith(("RETURN_VALUE", "RETURN_CONST", *_RAISES)):
-            return []
-        if step.opcode not in JUMPS or step.opname.startswith("SETUP"):
-            return [index + 1]
-        always = step.opname.startswith("JUMP") and "_IF_" not in step.opname
-        return [self._index(step.argval)] if always else [self._index(step.argval), index + 1]
-
-    def _branch(self, index: int, outcome: bool) -> list[int]:
-        """Where the first conditional jump from here on leads."""
-        while self.steps[index].opcode not in JUMPS:
-            index += 1
-        jumps = outcome == ("TRUE" in self.steps[index].opname)
-        return [self._index(self.steps[index].argval) if jumps else index + 1]
-
-    def _clause_start(self, index: int) -> int:
-        while self.steps[index - 1].opname.startswith(("LOAD", "BUILD_TUPLE", "EXTENDED_ARG")):
-            index -= 1
-        return index
-
-    def _with_arguments(self, index: int) -> tuple[type, ...]:
-        """The exception classes that a `with` statement names, as suppress() and pytest.raises() do."""
-        start = index - (self.steps[index - 1].opname == "PUSH_EXC_INFO")
-        body = min((covered for covered, handler in self.handlers.items() if handler == start), default=0)
-        lines = [
-            (offset, line) for offset, line in dis.findlinestarts(self.frame.f_code) if offset < self.offsets[body]
-        ]
-        first = next((offset for offset, line in lines if line == lines[-1][1]), 0)
-        return self._classes(self._index(first), body)
-
-    def _classes(self, start: int, end: int) -> tuple[type, ...]:
-        values = [item for value in self._loaded(start, end) for item in (value if type(value) is tuple else [value])]
-        return tuple(value for value in values if isinstance(value, type) and issubclass(value, BaseException))
-
-    def _loaded(self, start: int, end: int) -> Iterator[object]:
-        scopes = (self.frame.f_locals, self.frame.f_globals, vars(builtins))
-        value = None
-        for step in self.steps[start:end]:
-            if step.opname == "LOAD_ATTR":
-                value = vars(value).get(step.argval) if isinstance(value, (ModuleType, type)) else None
-            elif step.opname.startswith("LOAD") and "CONST" not in step.opname:
-                value = next((scope[step.argval] for scope in scopes if step.argval in scope), None)
-            yield value
-
-    def _handlers_from_blocks(self) -> dict[int, int]:
-        """Before Python 3.11 there is no table: handlers are pushed and popped by instructions."""
-        blocks: dict[int, tuple[int, ...]] = {}
-        waiting: list[tuple[int, tuple[int, ...]]] = [(0, ())]
-        while waiting:
-            index, stack = waiting.pop()
-            if index in blocks or index >= len(self.steps):
-                continue
-            blocks[index] = stack
-            step = self.steps[index]
-            if step.opname in ("SETUP_FINALLY", "SETUP_WITH", "SETUP_ASYNC_WITH"):
-                waiting.append((self._index(step.argval), stack))
-                stack = (*stack, self._index(step.argval))
-            elif step.opname == "POP_BLOCK":
-                stack = stack[:-1]
-            waiting += [(following, stack) for following in self._following(index)]
-        return {index: stack[-1] for index, stack in blocks.items() if stack}
+@once_per_site
+def _is_finished(scope: Scope) -> bool:
+    """Whether the frame does nothing but print, once its call has returned."""
+    try:
+        outcome = Reader(scope, graph_of(scope.frame.f_code)).answer(UNKNOWN, DIRECT)
+    except MISREAD:
+        return False
+    return _is_idle(outcome) and future.TESTED not in outcome.uses

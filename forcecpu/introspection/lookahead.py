@@ -1,353 +1,639 @@
-"""Follows a frame's bytecode ahead, to see where a given answer to the call in progress would lead.
+"""Follows a frame's flow graph ahead, to see where one answer to the question in progress would lead.
 
-Nothing of the program is executed. Values that cannot be known fork the path, and instructions that are not
-understood only lose information, so that a new Python version degrades to truthful answers.
+Nothing of the program is executed. A condition that cannot be told is followed both ways, and where paths meet only
+what they agree on is kept, so the time taken grows with the size of the code and not with the number of paths.
 """
 
 from __future__ import annotations
 
-import copy
-import dis
-import operator
-import re
+import heapq
+import itertools
 import sys
-from collections.abc import Iterator
-from types import FrameType
+from collections.abc import Container, Mapping
+from types import CodeType
 from typing import Any, NamedTuple
 
-from . import values
-from .instructions import JUMPS, Listing, locate, variables
-from .values import FAILS, NOTHING, UNKNOWN, Value
+from . import callees, calls, future, values
+from .callees import Suppressing
+from .future import Act, Failure, Future, Node
+from .graph import Graph, Operation, graph_of
+from .scope import UNBOUND, UNKNOWN, Live, Scope
+from .values import ANSWER, NOTHING, Device, Each, Fails, Value
 
-MOST_STEPS = 400
-MOST_PATHS = 64
-TRAIL_STEPS = 100
-MISREAD = (LookupError, ValueError, TypeError, AttributeError)
+MISREAD = (LookupError, ValueError, TypeError, AttributeError, RecursionError)
 """What reading raises on bytecode that it gets wrong."""
 
-_EXITS = re.compile(r"(.*\.)?(_?exit|quit|abort|die|SystemExit|skipTest)|.*pars\w*\.error|pytest\.(skip|fail)")
-_MESSAGES = re.compile(
-    r"(.*\.)?(_|c?p?print\w*|s?echo|write|flush|warn\w*|error|critical|fatal|info|debug|exception|log|format|join|str"
-    r"|repr|colou?r\w*|len|int|bool|is_available|device_count|\w*(Error|Exception|Exit))"
-)
-_COMPARISONS = {"<": "lt", "<=": "le", "==": "eq", "!=": "ne", ">": "gt", ">=": "ge"}
-_IGNORED = {"NOP", "RESUME", "PRECALL", "KW_NAMES", "EXTENDED_ARG", "NOT_TAKEN", "COPY_FREE_VARS", "MAKE_CELL"}
+# How an answer reaches the operation in progress: as its result, as the result of a function that it may have called,
+# as the items of a generator that it consumes, or as whether two devices that it compares are equal.
+DIRECT, RETURNED, YIELDED, EQUAL = range(4)
+
+_HORIZON = 2000
+_REPLAYED = 120
+_MOST_CALLEE_STEPS = 4000
+_TESTS = {"TRUE": values.truth, "FALSE": values.negation}
+_TESTS["NONE"] = lambda value: values.compare("is", value, None)
+_TESTS["NOT_NONE"] = lambda value: values.compare("is not", value, None)
 
 
-class Ending(NamedTuple):
-    """How one path ends. `first_effect` is the first thing that it does besides testing conditions."""
+class Focus(NamedTuple):
+    """Where to look closely, which means reading the program's variables and following its calls.
 
-    failed: bool
-    line: int | None
-    first_effect: object
-    returned: object = UNKNOWN
-    # The answer was compared with something that could not be told, such as a variable.
-    unsure: bool = False
-
-
-class Step(NamedTuple):
-    """An instruction on a path. A call whose result cannot be told has the last part of its callee's name."""
-
-    place: int
-    name: str
-    callee: str | None = None
-
-
-_JOINED = Ending(False, None, "a path that another has taken already")
-
-
-def endings(
-    frame: FrameType, answer: object, read_variables: bool, unbound: frozenset[str] = frozenset()
-) -> list[Ending]:
-    """Every way in which the frame can go on, if the call or attribute that it is waiting for gives `answer`.
-
-    A path fails where it reads one of the `unbound` names without having set it.
+    `arms` are the nodes that only one answer reaches. `unset` are the variables that only the other answer sets.
     """
-    code, site = locate(frame)
-    if site is None:
-        return [Ending(False, None, None)]
-    scopes = (frame.f_locals, frame.f_globals) if read_variables else ()
-    waiting = [_Path(code, site, answer, scopes, MOST_STEPS)]
-    waiting[0].unbound = unbound
-    found: list[Ending] = []
-    while waiting:
-        path = waiting.pop()
-        if len(found) < MOST_PATHS:
-            waiting += path.follow()
-        if path.ending is not _JOINED:
-            found.append((path.ending or Ending(False, None, path.first_effect))._replace(unsure=path.unsure))
-    return found
+
+    nodes: Container[Node] = ()
+    arms: Container[Node] = ()
+    unset: Container[str] = ()
 
 
-def trails(frame: FrameType, answer: object) -> list[list[Step]]:
-    """The first steps of each of those ways. None at all if there are too many ways."""
-    code, site = locate(frame)
-    waiting = [] if site is None else [_Path(code, site, answer, (), TRAIL_STEPS)]
-    found: list[list[Step]] = []
-    while waiting and len(found) < MOST_PATHS:
-        path = waiting.pop()
-        waiting += path.follow()
-        found.append(path.trail)
-    return [] if waiting else found
+class State:
+    """What is known at one node. Below the stack lie unknown values without end."""
 
-
-class _Path:
-    def __init__(self, code: Listing, site: int, answer: object, scopes: tuple[Any, ...], most_steps: int) -> None:
-        self.code = code
-        self.site: int | None = site
-        self.answer = answer
-        self.scopes = scopes
-        self.index = code.expression_start(site)
-        self.most_steps = most_steps
-        self.trail: list[Step] = []
+    def __init__(self) -> None:
         self.stack: list[Value] = []
-        self.variables: dict[str, Value] = {}
-        self.unbound: frozenset[str] = frozenset()
-        self.first_effect: object = None
-        self.worked = self.unsure = False
-        # The failure that an except block is handling, and whether the block has printed something.
-        self.caught: tuple[str, Ending] | None = None
-        self.complained = False
-        self.ending: Ending | None = None
-        # Shared by all forks.
-        self.visited: set[object] = set()
+        self.memory: dict[str, Value] = {}
+        self.worked = False
+        # Nothing has happened since the question but tests.
+        self.fresh = True
+        # Of the exception that is being handled.
+        self.caught_broadly = True
+        self.handler_stored = False
 
-    def follow(self) -> Iterator[_Path]:
-        """Runs to an ending, yielding the other branch wherever a condition is unknown."""
-        while self.ending is None and len(self.trail) < self.most_steps and self.index < len(self.code.instructions):
-            instruction = self.code.instructions[self.index]
-            if self.site is None:
-                self.trail.append(Step(self.index, instruction.opname))
-            if instruction.is_jump_target and self._joins_another_path():
-                self.ending = _JOINED
-                return
-            self.line = self.code.lines[self.index]
-            self.index += 1
-            if instruction.opname == "FOR_ITER" and self.site is not None:
-                # Python 3.14 turns `all(... for ...)` into a loop, whose next item is the answer.
-                self.stack.append(NOTHING)
-            elif instruction.opcode in JUMPS and not instruction.opname.startswith("SETUP"):
-                yield from self._jump(instruction)
-            elif instruction.opname not in _IGNORED:
-                self._execute(instruction)
-            if self.index - 1 == self.site:
-                self.site = None
-                self._pop()
-                self.stack.append(Value(self.answer, values.ANSWER))
+    def copy(self) -> State:
+        other = State()
+        vars(other).update(vars(self), stack=list(self.stack), memory=dict(self.memory))
+        return other
 
-    def _joins_another_path(self) -> bool:
-        """Without this, every unrelated `if` ahead would double the number of paths."""
-        known = {name: value.object for name, value in self.variables.items() if values.is_plain(value.object)}
-        stack = tuple(values.summary(value.object) for value in self.stack)
-        state = (self.index, self.first_effect, self.worked, self.caught, self.unbound, stack, *known.items())
-        seen = state in self.visited
-        self.visited.add(state)
-        return seen
+    def absorb(self, other: State) -> bool:
+        """Keeps what holds for both. Returns whether anything has changed."""
+        stack = list(map(values.merge, self.stack[::-1], other.stack[::-1]))[::-1]
+        memory = {
+            name: values.merge(self.memory.get(name, NOTHING), other.memory.get(name, NOTHING))
+            for name in {**self.memory, **other.memory}
+        }
+        flags = (self.worked or other.worked, self.fresh and other.fresh, self.handler_stored or other.handler_stored)
+        changed = (
+            flags != (self.worked, self.fresh, self.handler_stored)
+            or (len(stack), len(memory)) != (len(self.stack), len(self.memory))
+            or any(new is not old for new, old in zip((*stack, *memory.values()), (*self.stack, *self.memory.values())))
+        )
+        self.stack, self.memory, (self.worked, self.fresh, self.handler_stored) = stack, memory, flags
+        return changed
 
-    def _jump(self, instruction: dis.Instruction) -> Iterator[_Path]:
-        name = instruction.opname
-        taken: bool | None = True
-        tested = NOTHING
-        if "_IF_" in name or name == "FOR_ITER":
-            tested = self._pop()
-            taken = None if name == "FOR_ITER" else values.jumps(name, tested.object)
-        if taken is None:
-            other = copy.copy(self)
-            other.stack, other.variables, other.trail = list(self.stack), dict(self.variables), list(self.trail)
-            yield other
-        if taken is False:
-            return
-        if name.endswith("OR_POP"):
-            self.stack.append(tested)
-        target = self.code.index(instruction.argval)
-        if target >= self.index:
-            self.index = target
-        elif self.code.instructions[target].opname == "FOR_ITER":
-            self.index = self.code.index(self.code.instructions[target].argval)
-        else:
-            self._end(False)
+    def pop(self, count: int) -> list[Value]:
+        self.reach(count)
+        popped = self.stack[len(self.stack) - count :]
+        del self.stack[len(self.stack) - count :]
+        return popped
 
-    def _execute(self, instruction: dis.Instruction) -> None:
-        name, argument = instruction.opname, instruction.argval
-        if name in ("LOAD_CONST", "LOAD_SMALL_INT", "LOAD_COMMON_CONSTANT"):
-            self.stack.append(Value(argument))
-        elif name in ("LOAD_ATTR", "LOAD_METHOD"):
-            self._attribute(instruction)
-        elif variables(instruction):
-            self._variables(instruction)
-        elif name.startswith("CALL") and "INTRINSIC" not in name:
-            self._call(instruction)
-        elif name in ("COMPARE_OP", "IS_OP", "CONTAINS_OP"):
-            self._compare(instruction)
-        elif name in ("UNARY_NOT", "TO_BOOL"):
-            truth = values.truth(self._pop().object)
-            self.stack.append(NOTHING if truth is None else Value(truth != (name == "UNARY_NOT")))
-        elif name == "BINARY_SUBSCR" or (name == "BINARY_OP" and instruction.argrepr == "[]"):
-            key, container = self._pop(), self._pop()
-            self._result(Value(values.item(container.object, key.object)))
-        elif name in ("COPY", "DUP_TOP"):
-            self.stack.append(self._peek(argument or 1))
-        elif name in ("POP_TOP", "POP_BLOCK", "PUSH_NULL"):
-            self._adjust(_stack_effect(instruction))
-        elif name in ("RETURN_VALUE", "RETURN_CONST", "YIELD_VALUE"):
-            returned = argument if name == "RETURN_CONST" else self._pop().object
-            self.first_effect = self.first_effect or ("return", values.summary(returned))
-            self._end(False, returned)
-        elif name in ("RAISE_VARARGS", "RERAISE", "CHECK_EXC_MATCH", "WITH_EXCEPT_START", "POP_EXCEPT"):
-            self._exception(instruction)
-        else:
-            self._other(instruction)
+    def reach(self, depth: int) -> None:
+        self.stack[:0] = [NOTHING] * (depth - len(self.stack))
 
-    def _attribute(self, instruction: dis.Instruction) -> None:
-        owner = self._pop()
-        self._push(instruction, 1, values.attribute(owner, instruction.argval))
-        if owner.object is None and self.answer is None and self.site is None:
-            # As in `current_accelerator().type`.
-            self._raise("AttributeError", True)
 
-    def _variables(self, instruction: dis.Instruction) -> None:
-        names = variables(instruction)
-        for verb, name in names:
-            if verb == "STORE":
-                self.unbound -= {name}
-                self.variables[name] = stored = Value(self._pop().object, name)
-                self.first_effect = self.first_effect or (self.line, name, values.summary(stored.object))
-                continue
-            if name in self.unbound and not instruction.opname.endswith("CLEAR"):
-                self._raise("NameError UnboundLocalError", True)
-                return
-            known = (scope[name] for scope in self.scopes if name in scope)
-            value = self.variables.get(name) or Value(next(known, UNKNOWN), name)
-            if len(names) == 1:
-                self._push(instruction, 0, value)
-            else:
-                self.stack.append(value)
+class Reader:
+    """Reads one code object once. `facts` are the attributes that any tensor has, for further questions."""
 
-    def _call(self, instruction: dis.Instruction) -> None:
-        # Python 3.11 books the arguments on PRECALL.
-        count = instruction.argval + 2 if instruction.opname == "CALL" else 1 - _stack_effect(instruction)
-        callee, *arguments = [v for v in [self._pop() for _ in range(count)][::-1] if v is not _SLOT] or [NOTHING]
-        result = values.call(callee, arguments)
-        self._result(result)
-        if self.site is not None or result.object is not UNKNOWN:
-            return
-        self.trail[-1] = self.trail[-1]._replace(callee=(function := callee.name.rpartition(".")[2]))
-        if self._fails_assertion(function, arguments):
-            self._raise("AssertionError", True)
-            return
-        if callee.name.endswith("SystemExit") or _EXITS.fullmatch(callee.name):
-            # Leaving with status 0 after real work is a CPU branch that has finished.
-            status = values.truth(arguments[0].object) if arguments else False
-            self._raise("SystemExit", bool(status) or not self.worked)
-            return
-        if self.code.instructions[self.index].opname == "POP_TOP":
-            self.first_effect = self.first_effect or (self.line, callee.name)
-        if _MESSAGES.fullmatch(callee.name):
-            self.complained = True
-        else:
-            self.worked = True
+    def __init__(
+        self, scope: Scope, graph: Graph, focus: Focus | None = None, facts: Mapping[str, object] | None = None
+    ) -> None:
+        self.scope, self.graph, self.focus, self.facts = scope, graph, focus or Focus(), facts or {}
+        # For a function that is being followed from a call: the callee, and how many calls deep it is.
+        self.callee: Value | None = None
+        self.depth = 0
+        self.budget = [_MOST_CALLEE_STEPS]
+        self.looks_everywhere = False
+        self.future = Future((0, None))
+        self.node: Node = (0, None)
+        self.state = State()
+        self.question = NOTHING
+        self._site = -1
+        self._loop_heads: Container[int] = ()
+        self._states: dict[Node, State] = {}
+        self._waiting: list[tuple[int, int, Node]] = []
+        self._order = itertools.count()
+        self._next: int | None = None
+        self._replaying = False
 
-    def _fails_assertion(self, function: str, arguments: list[Value]) -> bool:
-        holds = values.assertion(function, arguments)
-        if holds is UNKNOWN and not self.scopes and any(each.object is self.answer for each in arguments):
-            # Taking it for a failure has the site read again, with the program's variables.
-            self.unsure = True
+    def answer(self, answer: object, how: int) -> Future:
+        """What follows if the operation in progress gets `answer`."""
+        site = self._begin()
+        self.state = self._replay(site)
+        self._next = site + 1
+        self._take(self.graph.operations[site], Value(answer, ANSWER, True), how)
+        if self._next is not None:
+            self._go(self._next, self.state)
+        return self._run()
+
+    def throw(self, error: type[BaseException]) -> Future:
+        """What follows if the operation in progress raises `error`."""
+        self._begin()
+        self.fail(error)
+        return self._run()
+
+    def call(self, callee: Value, code: CodeType, parameters: dict[str, Value]) -> tuple[Future, bool]:
+        """What the function `callee` does, and whether it was read to its end."""
+        state = State()
+        state.memory, state.fresh = parameters, self.state.fresh
+        inner = Reader(self.scope, graph_of(code), facts=self.facts)
+        inner.callee, inner.depth, inner.budget, inner.looks_everywhere = callee, self.depth + 1, self.budget, True
+        inner._enqueue((0, None), state)
+        return inner._run(), inner.budget[0] >= 0
+
+    def looks_closely(self, *operands: Value) -> bool:
+        if self.looks_everywhere:
             return True
-        return holds is False
+        if not self._replaying and (
+            self.node in self.focus.nodes or self.node[1] or any(each.from_answer for each in operands)
+        ):
+            return True
+        self.future.unread.add(self.node)
+        return False
 
-    def _result(self, value: Value) -> None:
-        self.stack.append(NOTHING if value.object is FAILS else value)
-        if value.object is FAILS and type(self.answer) is str and self.site is None:
-            # As in `int(str(x.device).split(":")[1])`.
-            self._raise("ValueError IndexError LookupError", True)
+    def known(self, function: Any, value: Value) -> Any:
+        """`function` of the value, for which the program's variables are read if that is worth while and sound."""
+        if type(value.object) is not Live:
+            return function(value.object)
+        # The work of a branch may change what it then tests.
+        is_stale = self.state.worked and (self.depth > 0 or self.node in self.focus.arms)
+        return self.scope.observe(function, value.object) if not is_stale and self.looks_closely(value) else UNKNOWN
 
-    def _compare(self, instruction: dis.Instruction) -> None:
-        right, left = self._pop(), self._pop()
-        if instruction.opname == "COMPARE_OP":
-            result = values.compare(getattr(operator, _COMPARISONS[instruction.argval]), left, right)
-            if instruction.argval[0] in "<>" and self.answer is None and values.ANSWER in (left.name, right.name):
-                # As in `cudnn.version() >= 7000`.
-                self._raise("TypeError", True)
+    def push(self, value: Value) -> None:
+        if type(value.object) is Fails:
+            self.fail(value.object.error)
+            value = value._replace(object=UNKNOWN)
+        elif self.state.fresh and value.spelling and value.spelling == self.question.spelling:
+            self.future.questions[self.node] = True
+            value = self.question._replace(spelling=ANSWER)
+        self.state.stack.append(value)
+
+    def use(self, use: str, *operands: Value) -> None:
+        for operand in operands:
+            if operand.from_answer:
+                self.future.uses.add(use)
+            if operand.spelling == ANSWER and use != future.TESTED:
+                self.future.uses.add(future.COUNTED)
+
+    def act(self, kind: int, spelling: str, *operands: Value) -> None:
+        self.future.acts[self.node] = frozenset([Act(kind, spelling, self.graph.operations[self.node[0]].line)])
+        self.note(*operands)
+        self.state.fresh = False
+
+    def note(self, *operands: Value) -> None:
+        self.future.operands[self.node] = tuple(values.summary(operand.object) for operand in operands)
+
+    def remember(self, spelling: str, value: Value) -> None:
+        memory = self.state.memory
+        for stale in [name for name in memory if name.startswith((f"{spelling}.", f"{spelling}["))]:
+            del memory[stale]
+        memory[spelling] = value if value.spelling else value._replace(spelling=spelling)
+
+    def fail(self, error: type[BaseException], status: object = True) -> None:
+        # Leaving with status 0 after real work is a branch that has finished.
+        failed = status is True or not self.state.worked
+        self._raise(Failure(error, self.graph.operations[self.node[0]].line, failed, status is True))
+
+    def _begin(self) -> int:
+        site = self._site = self.graph.in_progress(self.scope.frame.f_lasti)
+        self._loop_heads = {*self.graph.path_to(site), site}
+        self.node = (site, None)
+        self.future = Future(self.node)
+        self.future.edges[self.node] = set()
+        return site
+
+    def _replay(self, index: int, closely: bool = False) -> State:
+        """The stack as it is before `index`. With `closely`, the last operation is looked at closely."""
+        past = Reader(self.scope, self.graph)
+        past.callee, past._replaying, past.budget = self.callee, True, [0]
+        path = [*self.graph.path_to(index)[-_REPLAYED:], index]
+        last = max((at for at in path[:-1] if self.graph.operations[at].kind != "copy"), default=None)
+        for at, following in zip(path, path[1:]):
+            kind, argument, target, _ = operation = self.graph.operations[at]
+            past.node, past.looks_everywhere = (at, None), closely and at == last
+            if kind == "branch":
+                past.state.pop(not (argument[1] and following == target))
+            elif kind in ("next", "fork"):
+                past._adjust(argument[following == target])
+            elif kind not in ("jump", "raise", "return"):
+                getattr(past, f"_on_{kind}")(operation)
+            # What was stored is in the frame by now, and another path may have led here.
+            past.state.memory.clear()
+            if following in self.graph.joins and past.state.stack:
+                past.state.stack[-1] = NOTHING
+        state = State()
+        state.stack = past.state.stack
+        return state
+
+    def _take(self, operation: Operation, answer: Value, how: int) -> None:
+        """Carries out the operation in progress."""
+        kind, argument, state = operation.kind, operation.argument, self.state
+        if kind == "call" and how != EQUAL:
+            calls.take(self, argument, answer, how == RETURNED, how == YIELDED)
+        elif kind == "next" and how == YIELDED:
+            state.stack.append(answer)
+        elif kind == "compare" and how == EQUAL:
+            if Device("cpu") not in [values.summary(operand.object) for operand in state.pop(2)]:
+                self.future.uses.add(future.COMPARED)
+            state.stack.append(answer._replace(object=answer.object != (argument in ("!=", "not in"))))
+        elif kind == "attribute" and how in (DIRECT, RETURNED):
+            self.asks(answer, _spell(state.pop(1)[0], f".{argument}"))
+        elif kind in ("format", "arithmetic") and how in (DIRECT, RETURNED) and type(answer.object) is str:
+            state.pop(argument if kind == "format" else 2)
+            state.stack.append(answer)
+        elif kind == "extend" and how == YIELDED:
+            state.pop(2)
+            state.stack.append(Value(Each(answer.object), "", True))
         else:
-            test = values.identical if instruction.opname == "IS_OP" else values.contained
-            result = test(left.object, right.object)
-            result = result if result is UNKNOWN else result != bool(instruction.arg)
-        if result is UNKNOWN and type(self.answer) is str:
-            self.unsure = self.unsure or left.object is self.answer or right.object is self.answer
-        self.stack.append(Value(result))
+            self.future.uses.update(() if kind == "show" else [future.ESCAPED, future.COUNTED])
+            self._end(None)
 
-    def _exception(self, instruction: dis.Instruction) -> None:
-        name = instruction.opname
-        raised, failure = self.caught or ("", None)
-        if name == "RAISE_VARARGS" and instruction.arg:
-            self._raise(self._peek(instruction.arg).name.removesuffix("()") or "AssertionError", True)
-        elif name in ("RAISE_VARARGS", "RERAISE"):
-            self._raise(raised, failure is None or failure.failed, failure)
-        elif name == "CHECK_EXC_MATCH":
-            handled = self._pop().name
-            broad = handled == "BaseException" or (handled in ("Exception", "") and raised != "SystemExit")
-            self.stack.append(Value(broad or handled in raised.split()))
-        elif name == "WITH_EXCEPT_START":
-            self.stack.append(Value(False))
-        elif failure is not None and self.complained and not self.worked and self._handler_only_complained():
-            self.ending = failure
+    def asks(self, answer: Value, spelling: str) -> None:
+        """The expression in progress is spelled so, and gives `answer`. So will it if it is repeated at once."""
+        self.question = answer._replace(spelling=spelling)
+        self.state.stack.append(answer)
 
-    def _handler_only_complained(self) -> bool:
-        return all(value.object is UNKNOWN or value.object is None for value in self.variables.values())
+    def _run(self) -> Future:
+        while self._waiting:
+            self.node = heapq.heappop(self._waiting)[2]
+            self.state = self._states[self.node].copy()
+            while self._step():
+                pass
+        return self.future
 
-    def _raise(self, exception: str, failed: bool, earlier: Ending | None = None) -> None:
-        """Ends the path, or carries it into the except block that may hold the program's CPU fallback.
+    def _step(self) -> bool:
+        index = self.node[0]
+        self.future.edges.setdefault(self.node, set())
+        self.budget[0] -= self.depth > 0
+        if self.budget[0] < 0 if self.depth else index > self._site + _HORIZON and self.node[1] is None:
+            self.future.returned = self.future.returned and values.merge(self.future.returned, NOTHING)
+            self._end(None)
+            return False
+        operation, self._next = self.graph.operations[index], index + 1
+        getattr(self, f"_on_{operation.kind}")(operation)
+        if self._next is None:
+            return False
+        if self._next in self.graph.joins:
+            self._go(self._next, self.state)
+            return False
+        self.future.edges[self.node].add(following := (self._next, self.node[1]))
+        self.node = following
+        return True
 
-        `exception` has the names by which it may be caught, with spaces between them.
-        """
-        failure = earlier or Ending(failed, self.line, self.first_effect)
-        offset = self.code.offsets[self.index - 1]
-        for handler in self.code.handlers:
-            if handler.start <= offset < handler.end:
-                self.index = self.code.index(handler.target)
-                self.caught, self.complained, self.worked = (exception, failure), False, False
-                self.first_effect = self.first_effect or (self.line, exception)
-                self.stack, self.variables = [], {}
+    def _go(self, index: int, state: State, failure: Any = UNKNOWN) -> None:
+        failure = self.node[1] if failure is UNKNOWN else failure
+        if index in self._loop_heads and failure is None:
+            # The next round of a loop asks again. Its other rounds are taken to go as this one does.
+            kind, effects, target, _ = self.graph.operations[index]
+            if kind != "next" or target is None:
+                self.future.endings[self.node] = None
                 return
-        self.ending = failure
+            _adjust(state, effects[1])
+            index = target
+        self.future.edges[self.node].add((index, failure))
+        self._enqueue((index, failure), state)
 
-    def _other(self, instruction: dis.Instruction) -> None:
-        name = instruction.opname
-        if name.startswith("STORE"):
-            self.first_effect = self.first_effect or (self.line, values.summary(self._peek(2).object))
-        operands = (self._peek(1).name, self._peek(2).name)
-        if (name == "BINARY_ADD" or instruction.argrepr == "+") and self.answer is None and values.ANSWER in operands:
-            # As in `"CUDA " + torch.version.cuda`.
-            self._raise("TypeError", True)
+    def _enqueue(self, node: Node, state: State) -> None:
+        if self._states.setdefault(node, state) is state or self._states[node].absorb(state):
+            if all(node != waiting[2] for waiting in self._waiting):
+                heapq.heappush(self._waiting, (node[0], next(self._order), node))
+
+    def _end(self, failure: Failure | None) -> None:
+        self.future.endings[self.node], self._next = failure, None
+
+    def _adjust(self, effect: int) -> None:
+        _adjust(self.state, effect)
+
+    # One method for each kind of operation.
+
+    def _on_const(self, operation: Operation) -> None:
+        self.state.stack.append(Value(operation.argument))
+
+    def _on_load(self, operation: Operation) -> None:
+        name, kind = operation.argument
+        if name in self.state.memory:
+            self.state.stack.append(self.state.memory[name])
             return
-        effect = _stack_effect(instruction)
-        self._adjust(effect, NOTHING)
-        if effect <= 0 and self.stack:
-            self.stack[-1] = NOTHING
+        if self.callee is None:
+            expression, is_global = Live(None, operation.argument), kind != "local"
+        else:
+            is_global = kind == "global"
+            is_outer = is_global or name in self.graph.code.co_freevars
+            expression = Live(callees.outer_variable, (self.callee.object, name)) if is_outer else UNKNOWN
+        if name in self.focus.unset and not self.graph.is_set_elsewhere(name):
+            if self.scope.observe(_is_unbound, expression):
+                self.fail(UnboundLocalError if kind == "local" else NameError)
+                return
+        if is_global and callees.is_stable(found := self.scope.evaluate(expression)):
+            expression = found
+        elif self.state.worked and self.graph.is_set_elsewhere(name):
+            expression = UNKNOWN
+        self.state.stack.append(Value(expression, name))
 
-    def _end(self, failed: bool, returned: object = UNKNOWN) -> None:
-        self.ending = Ending(failed, None, self.first_effect, returned)
+    def _on_store(self, operation: Operation) -> None:
+        (name, kind), (value,) = operation.argument, self.state.pop(1)
+        if self._replaying:
+            return
+        readers = self.graph.readers(self.node[0]) if value.from_answer else set()
+        self.future.readers |= readers
+        self.future.stores[self.node] = name
+        if kind == "global" or self.graph.is_read_elsewhere(name) or (kind == "name" and self._is_exported()):
+            self.use(future.ESCAPED, value)
+            self.act(future.CHORE, name, value)
+        elif kind == "name" and not readers:
+            # A notebook's next cell may read it.
+            self.use(future.ESCAPED, value)
+        # A list may be filled, and another function may set the variable.
+        if not value.from_answer and (type(value.object) is tuple or self.graph.is_set_elsewhere(name)):
+            value = NOTHING
+        self.remember(name, value)
+        self.state.fresh = False
+        # `except Error as name` stores an unknown value, and clears the name on the way out.
+        operations = self.graph.operations
+        self.state.handler_stored |= operations[self.node[0] - 1].kind not in ("pop", "branch") and (
+            operations[self.node[0] + 1].kind != "delete"
+        )
 
-    def _push(self, instruction: dis.Instruction, consumed: int, value: Value) -> None:
-        """Pushes `value`, with the slot for `self` that some loads add beside a callable."""
-        extra = [_SLOT] * (_stack_effect(instruction) + consumed - 1)
-        slot_first = sys.version_info < (3, 13) and instruction.opname == "LOAD_GLOBAL"
-        self.stack += [*extra, value] if slot_first else [value, *extra]
+    def _is_exported(self) -> bool:
+        return self.graph.code.co_name != "<module>" or self.scope.frame.f_globals.get("__name__") != "__main__"
 
-    def _adjust(self, effect: int, filler: Value | None = None) -> None:
-        self.stack += [filler or _SLOT] * effect
-        for _ in range(-effect):
-            self._pop()
+    def _on_delete(self, operation: Operation) -> None:
+        self.remember(operation.argument[0], NOTHING)
 
-    def _pop(self) -> Value:
-        return self.stack.pop() if self.stack else NOTHING
+    def _on_attribute(self, operation: Operation) -> None:
+        name, (owner,) = operation.argument, self.state.pop(1)
+        spelling = _spell(owner, f".{name}")
+        if spelling in self.state.memory:
+            self.state.stack.append(self.state.memory[spelling])
+            return
+        if name in self.facts and not owner.from_answer and not callees.is_stable(owner.object):
+            if self.state.fresh or self.question.spelling.startswith(f"{owner.spelling}."):
+                self.future.questions[self.node] = self.state.fresh
+            if self.state.fresh:
+                self.state.stack.append(Value(self.facts[name], spelling))
+                return
+        self.push(calls.attribute(owner, name)._replace(spelling=spelling))
 
-    def _peek(self, depth: int) -> Value:
-        return self.stack[-depth] if len(self.stack) >= depth else NOTHING
+    def _on_store_attribute(self, operation: Operation) -> None:
+        value, owner = self.state.pop(2)
+        self._keep(_spell(owner, f".{operation.argument}"), value)
+
+    def _on_item(self, operation: Operation) -> None:
+        container, key = self.state.pop(2)
+        self.use(future.KEYED, key)
+        spelling = _spell_item(container, key)
+        self.push(self.state.memory.get(spelling) or values.apply(values.item, container, key, spelling=spelling))
+
+    def _on_store_item(self, operation: Operation) -> None:
+        value, container, key = self.state.pop(3)
+        self.use(future.KEYED, key)
+        self._keep(_spell_item(container, key), value)
+
+    def _keep(self, spelling: str, value: Value) -> None:
+        self.use(future.ESCAPED, value)
+        self.act(future.CHORE, spelling, value)
+        self.state.handler_stored = True
+        if spelling[:1].isidentifier():
+            # A call may fill in a None or a list.
+            is_open = not value.from_answer and type(value.object) in (tuple, type(None))
+            self.remember(spelling, NOTHING if is_open else value)
+
+    def _on_call(self, operation: Operation) -> None:
+        calls.call(self, operation.argument)
+
+    def _on_compare(self, operation: Operation) -> None:
+        operands = self.state.pop(2)
+        for side, (own, other) in enumerate((operands[:], operands[::-1])):
+            is_written = values.summary(other.object) is not UNKNOWN or other.from_answer
+            if own.from_answer and not is_written:
+                self.future.uses.add(future.COMPARED)
+            if own.spelling == ANSWER:
+                is_bit = type(other.object) is int and other.object in (0, 1)
+                self.future.uses.add(future.YES_OR_NO if is_bit else future.COUNTED)
+                if type(own.object) is int and own.object == 0 and not is_written:
+                    # Whatever a count of GPUs is compared with, none are too few.
+                    operands[1 - side] = values.apply(_or_one, other)
+        self.push(values.apply(values.compare, Value(operation.argument), *operands))
+
+    def _on_arithmetic(self, operation: Operation) -> None:
+        symbol, (left, right) = operation.argument, self.state.pop(2)
+        is_text = str in (type(left.object), type(right.object))
+        if not is_text:
+            self.use(future.KEYED, left, right)
+        # A counter is no computation.
+        if not is_text and not values.is_plain(right.object if symbol.endswith("=") else values.merge(left, right)[0]):
+            self.act(future.ARITHMETIC, symbol)
+            self.state.worked = True
+        operands = (_settled(left), _settled(right)) if is_text else (left, right)
+        self.push(values.apply(values.arithmetic, Value(symbol.rstrip("=")), *operands))
+
+    def _on_not(self, operation: Operation) -> None:
+        self._test(values.negation)
+
+    def _on_bool(self, operation: Operation) -> None:
+        self._test(values.truth)
+
+    def _test(self, function: Any) -> None:
+        (value,) = self.state.pop(1)
+        if value.spelling == ANSWER:
+            self.future.uses.add(future.YES_OR_NO)
+        self.state.stack.append(values.apply(function, value))
+
+    def _on_format(self, operation: Operation) -> None:
+        self.state.stack.append(values.apply(values.text, _settled(self.state.pop(operation.argument)[0])))
+
+    def _on_concatenate(self, operation: Operation) -> None:
+        self.state.stack.append(values.apply(values.concatenate, *map(_settled, self.state.pop(operation.argument))))
+
+    def _on_build(self, operation: Operation) -> None:
+        items = self.state.pop(operation.argument)
+        if any(each.spelling == ANSWER for each in items):
+            self.future.uses.add(future.COUNTED)
+        self.state.stack.append(values.apply(values.collect, *items))
+
+    def _on_append(self, operation: Operation) -> None:
+        (value,) = self.state.pop(1)
+        self.state.reach(operation.argument)
+        held = self.state.stack[-operation.argument]
+        items = Each(values.summary(value.object)) if value.from_answer else UNKNOWN
+        self.state.stack[-operation.argument] = Value(items, "", value.from_answer or held.from_answer)
+        self.note(value)
+
+    def _on_extend(self, operation: Operation) -> None:
+        (value,) = self.state.pop(1)
+        self.state.reach(operation.argument)
+        stack = self.state.stack
+        stack[-operation.argument] = values.apply(values.extend, stack[-operation.argument], value)
+
+    def _on_unpack(self, operation: Operation) -> None:
+        (value,) = self.state.pop(1)
+        fits = type(value.object) is tuple and len(value.object) == operation.argument
+        items = value.object if fits else [UNKNOWN] * operation.argument
+        self.state.stack += [Value(each, "", value.from_answer) for each in reversed(items)]
+
+    def _on_copy(self, operation: Operation) -> None:
+        self.state.reach(operation.argument)
+        self.state.stack.append(self.state.stack[-operation.argument])
+
+    def _on_swap(self, operation: Operation) -> None:
+        self.state.reach(depth := operation.argument)
+        stack = self.state.stack
+        stack[-1], stack[-depth] = stack[-depth], stack[-1]
+
+    def _on_pop(self, operation: Operation) -> None:
+        self.state.pop(operation.argument)
+
+    def _on_other(self, operation: Operation) -> None:
+        popped, pushed = operation.argument
+        operands = self.state.pop(popped)
+        if any(each.spelling == ANSWER for each in operands):
+            self.future.uses.add(future.COUNTED)
+        self.state.stack += [Value(UNKNOWN, "", any(each.from_answer for each in operands))] * pushed
+
+    def _on_show(self, operation: Operation) -> None:
+        self.act(future.SHOW, "", *self.state.pop(1))
+        # Python 3.12 pops the result in an instruction of its own.
+        self.state.stack.append(NOTHING)
+
+    def _on_block(self, operation: Operation) -> None:
+        """The handler table has taken care of it."""
+
+    _on_pop_block = _on_enter = _on_block
+
+    def _on_import(self, operation: Operation) -> None:
+        level, names = self.state.pop(2)
+        namespace = self.scope.frame.f_globals
+        has_package = namespace.get("__package__") or getattr(namespace.get("__spec__"), "parent", None)
+        if level.object and not has_package and self.callee is None:
+            self.fail(ImportError)
+            return
+        name = operation.argument if names.object else operation.argument.partition(".")[0]
+        is_standard = not level.object and name in ("os", "sys", "logging", "warnings", "traceback")
+        if not is_standard:
+            self.act(future.CHORE if self.node[1] else future.CALL, f"import {operation.argument}")
+        self.state.stack.append(Value(UNKNOWN if level.object else sys.modules.get(name, UNKNOWN)))
+
+    def _on_import_from(self, operation: Operation) -> None:
+        self.state.reach(1)
+        self.state.stack.append(calls.attribute(self.state.stack[-1], operation.argument))
+
+    def _on_jump(self, operation: Operation) -> None:
+        self._go(operation.target or 0, self.state)
+        self._next = None
+
+    def _on_branch(self, operation: Operation) -> None:
+        (test, keeps), (value,), state = operation.argument, self.state.pop(1), self.state
+        self.note(value)
+        if value.spelling == ANSWER:
+            self.future.uses.add(future.YES_OR_NO)
+        # In `a and b` the answer stays on the stack, and decides only if what it passes over does something.
+        before = [self.graph.operations[self.node[0] - distance].kind for distance in (1, 2)]
+        if not (keeps or before[0] == "copy" or before == ["bool", "copy"]):
+            self.use(future.TESTED, value)
+        taken = self.known(_TESTS[test], value) if test in _TESTS else UNKNOWN
+        if value.from_answer and not self.depth:
+            state.worked = False
+        if taken is not False:
+            jumping = state if taken is True else state.copy()
+            jumping.stack += [value] * keeps
+            self._go(operation.target or 0, jumping)
+        if taken is True:
+            self._next = None
+
+    def _on_fork(self, operation: Operation) -> None:
+        self.state.reach(1)
+        source, leaving = self.state.stack[-1], self.state.copy()
+        _adjust(leaving, operation.argument[1])
+        self._go(operation.target or 0, leaving)
+        self._adjust(operation.argument[0])
+        if source.from_answer:
+            self.state.stack[-1] = Value(source.object.item if type(source.object) is Each else UNKNOWN, "", True)
+
+    _on_next = _on_fork
+
+    def _on_return(self, operation: Operation) -> None:
+        self._hand_back(*self.state.pop(1))
+        self._end(None)
+
+    def _on_yield(self, operation: Operation) -> None:
+        (value,) = self.state.pop(1)
+        if self.graph.code.co_name == "<genexpr>":
+            self.future.yields = True
+            self._hand_back(value)
+            self._end(None)
+        else:
+            self.use(future.ESCAPED, value)
+            self.act(future.CHORE, "yield", value)
+            self.state.stack.append(NOTHING)
+
+    def _hand_back(self, value: Value) -> None:
+        self.future.returned = values.merge(self.future.returned or value, value)
+
+    def _on_raise(self, operation: Operation) -> None:
+        raised = self._always(callees.raised, self.state.pop(operation.argument)[0]) if operation.argument else None
+        if raised is None:
+            self._raise(self.node[1] or Failure(Exception, operation.line))
+        else:
+            self.fail(*raised)
+
+    def _raise(self, failure: Failure) -> None:
+        if self._replaying:
+            return
+        if (handler := self.graph.handlers.get(self.node[0])) is None:
+            self._end(failure)
+            return
+        state, self._next = self.state, None
+        state.stack, state.fresh = [], False
+        if self.node[1] is None:
+            state.caught_broadly, state.handler_stored = True, False
+        self._go(handler, state, failure)
+
+    def _on_match(self, operation: Operation) -> None:
+        errors = self._always(callees.exceptions, *self.state.pop(1))
+        self.state.caught_broadly = errors is None or issubclass(Exception, errors)
+        failure = self.node[1]
+        self.state.stack.append(Value(UNKNOWN if errors is None or not failure else issubclass(failure.error, errors)))
+
+    def _always(self, function: Any, value: Value) -> Any:
+        """Like `known`, for the classes of exceptions, which matter wherever they stand and do not change."""
+        return self.scope.observe(function, value.object) if type(value.object) is Live else function(value.object)
+
+    def _on_suppresses(self, operation: Operation) -> None:
+        entry, failure = self.graph.entry_of_with(self.node[0]), self.node[1]
+        (manager,) = [NOTHING] if entry is None else self._replay(entry, closely=True).pop(1)
+        named = manager.object.errors if type(manager.object) is Suppressing else ()
+        errors = tuple(self._always(callees.exceptions, Value(each)) or () for each in named)
+        stops = failure is not None and issubclass(failure.error, errors)
+        self.state.caught_broadly = False
+        self.state.stack.append(Value(stops))
+
+    def _on_handled(self, operation: Operation) -> None:
+        following = self.node[0] + 1
+        if self.node[1] is not None and self.graph.operations[following][:2] != ("raise", 0):
+            self.future.recoveries.append((self.state.caught_broadly, self.state.handler_stored))
+            self._go(following, self.state, None)
+            self._next = None
 
 
-_SLOT = Value(UNKNOWN, "<self>")
+def _adjust(state: State, effect: int) -> None:
+    state.pop(max(-effect, 0))
+    state.stack += [NOTHING] * effect
 
 
-def _stack_effect(instruction: dis.Instruction) -> int:
-    return dis.stack_effect(instruction.opcode, instruction.arg, jump=False)
+def _spell(owner: Value, rest: str) -> str:
+    return rest if owner.spelling == ANSWER else owner.spelling + rest
+
+
+def _spell_item(container: Value, key: Value) -> str:
+    return _spell(container, f"[{key.object!r}]") if values.is_plain(key.object) and container.spelling else ""
+
+
+def _settled(value: Value) -> Value:
+    """Text is not worth reading variables for."""
+    return value._replace(object=UNKNOWN) if type(value.object) is Live and not value.from_answer else value
+
+
+def _is_unbound(found: object) -> bool:
+    return found is UNBOUND
+
+
+def _or_one(found: object) -> object:
+    return found if values.is_plain(found) else 1

@@ -1,90 +1,93 @@
-"""Recognises a GPU check: a question whose true answer leads straight to an assert, a raise or an exit."""
+"""Recognises a GPU check: a question whose true answer leads to a failure that nothing catches."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from types import FrameType
-from typing import TypeVar
+from typing import NamedTuple
 
-from ..introspection import frames, lookahead, values
-from ..introspection.instructions import once_per_site
-from ..introspection.lookahead import Ending
+from ..introspection import callees, frames, future, handlers
+from ..introspection.future import Failure, has_failed
+from ..introspection.lookahead import MISREAD
+from ..introspection.scope import Scope, once_per_site
+from .fork import MOST_CALLERS, Answers, Fork
 
-Answer = TypeVar("Answer")
-
-_MOST_CALLERS = 3
-# A site that asks more often than this is in an inner loop, and keeps its last verdict.
-_MOST_REREADS = 16
-
-
-@dataclass
-class _Reading:
-    """What is known of a call site."""
-
-    passing: int | None  # The answer that gets past the failure.
-    rereads_left: int  # More than none if the verdict depends on variables.
-    returned: tuple[object, ...] | None  # What the function returns for the truth and for each of a GPU's answers.
+# Whether the GPU's answer is needed. PERHAPS: the failure hangs on an unknown condition, and a yes does nothing else.
+NO, PERHAPS, CERTAINLY = range(3)
 
 
-def answer_that_passes(frame: FrameType, truth: Answer, gpu_answers: tuple[Answer, ...]) -> Answer | None:
-    """The first of a GPU's answers that lets `frame` go on where `truth` would stop it, or None."""
-    answers: tuple[object, ...] = (truth, *gpu_answers)
-    for _ in range(_MOST_CALLERS):
+class _Reading(NamedTuple):
+    need: int = NO
+    error: type[BaseException] | None = None
+    handler: handlers.Handler | None = None
+    returned: Answers | None = None
+    uses: frozenset[str] = frozenset()
+
+
+def need(frame: FrameType, truth: object, gpu_answer: object) -> int:
+    """Whether `truth` would stop the program where `gpu_answer` lets it go on."""
+    answers = Answers(truth, gpu_answer)
+    for _ in range(MOST_CALLERS):
         reading = _read(frame, answers)
-        if reading.rereads_left:
-            reading.rereads_left -= 1
-            reading.passing = _passing(_endings(frame, answers, True))
-        if reading.passing is not None:
-            return gpu_answers[reading.passing]
-        # A library's helper may cache its answer, and would then pretend to every later caller.
-        is_helper = frames.owner(frame) == frames.USER or frame.f_code.co_name == "<genexpr>"
-        if reading.returned is None or not is_helper or frame.f_back is None:
+        if reading.handler is not None:
+            return CERTAINLY if handlers.is_last_resort(reading.handler, frame) else NO
+        if reading.error is not None:
+            return NO if handlers.is_caught_above(frame, reading.error) else reading.need
+        if reading.returned is None or not _is_helper(frame) or frame.f_back is None:
             break
         frame, answers = frame.f_back, reading.returned
-    return None
+    return NO
+
+
+def is_yes_or_no(frame: FrameType) -> bool:
+    """Whether a count is only tested, or compared with 0 or 1."""
+    answers, tested = Answers(0, 1), False
+    for _ in range(MOST_CALLERS):
+        reading = _read(frame, answers)
+        if future.COUNTED in reading.uses:
+            return False
+        tested = tested or future.YES_OR_NO in reading.uses
+        if reading.returned is None or type(reading.returned.gpu) is not int or frame.f_back is None:
+            break
+        frame, answers = frame.f_back, reading.returned
+    return tested
+
+
+def _is_helper(frame: FrameType) -> bool:
+    # A library's helper may cache its answer, and would then pretend to every later caller.
+    return frames.owner(frame) == frames.USER or frame.f_code.co_name == "<genexpr>"
 
 
 @once_per_site
-def _read(frame: FrameType, answers: tuple[object, ...]) -> _Reading:
-    endings = _endings(frame, answers, False)
-    passing = _passing(endings)
-    certain = passing is not None and all(ending.failed for ending in endings[0])
-    # A count or a name is often compared with a variable, and then all answers seem to lead to the same places.
-    unsure = type(answers[0]) is int or any(ending.unsure for ending in endings[0])
-    suspects = _failures(endings[0]) - (set() if unsure else _failures(endings[1]))
-    returned = tuple(map(_returned, endings))
-    rereads = _MOST_REREADS if suspects and (not certain or len(answers) > 2) else 0
-    return _Reading(passing, rereads, returned if values.UNKNOWN not in returned and len(set(returned)) > 1 else None)
-
-
-def _endings(frame: FrameType, answers: tuple[object, ...], read_variables: bool) -> list[list[Ending]]:
+def _read(scope: Scope, answers: Answers) -> _Reading:
     try:
-        return [lookahead.endings(frame, answer, read_variables) for answer in answers]
-    except lookahead.MISREAD:
+        fork = Fork(scope, answers)
+    except MISREAD:
         # Bytecode that we misread is no reason to stop a program: it gets the truth.
-        return [[Ending(False, None, None)] for _ in answers]
+        return _Reading(uses=frozenset([future.COUNTED]))
+    uses = frozenset(fork.uses)
+    dead_ends = fork.dead_ends(fork.cpu, fork.gpu)
+    if dead_ends and not fork.cpu.survivors():
+        need, failure = CERTAINLY, next(iter(dead_ends.values()))
+    elif (possible := _only_effect(fork, dead_ends)) is not None:
+        need, failure = PERHAPS, possible
+    else:
+        handler = None if fork.gpu.recoveries else handlers.recovery(fork.cpu)
+        is_last = handler is not None and handler.catches_everything and handler.is_idle and not fork.returned()
+        return _Reading(handler=handler if is_last else None, returned=fork.returned(), uses=uses)
+    return _Reading(uses=uses) if callees.is_skip(failure.error) else _Reading(need, failure.error, uses=uses)
 
 
-def _passing(endings: list[list[Ending]]) -> int | None:
-    truthful, *offered = endings
-    failures = _failures(truthful)
-    survivors = {ending.first_effect for ending in truthful if not ending.failed}
-    for index, pretended in enumerate(offered):
-        if not survivors:
-            helps = any(ending.line not in failures for ending in pretended)
-        else:
-            # A path that survives the truth may only be the one that a GPU's answer takes too: not a CPU branch.
-            helps = bool(failures - {ending.line for ending in pretended})
-            helps = helps and survivors <= {ending.first_effect for ending in pretended}
-        if helps:
-            return index
-    return None
-
-
-def _failures(endings: list[Ending]) -> set[int | None]:
-    return {ending.line for ending in endings if ending.failed}
-
-
-def _returned(endings: list[Ending]) -> object:
-    results = {values.summary(ending.returned) for ending in endings if not ending.failed}
-    return results.pop() if len(results) == 1 else values.UNKNOWN
+def _only_effect(fork: Fork, dead_ends: dict[future.Node, Failure]) -> Failure | None:
+    """A failure that the truth may lead to, if the answer changes nothing else."""
+    cpu, gpu = fork.cpu, fork.gpu
+    shared = {ending.line for ending in gpu.endings.values() if ending}
+    failures = [
+        ending for ending in cpu.endings.values() if ending and has_failed(ending) and ending.line not in shared
+    ]
+    if not failures or not cpu.survivors() or fork.returned():
+        return None
+    for node in cpu.before(cpu.survivors()) & {*cpu.acts, *cpu.stores}:
+        if node not in gpu.edges or (node in cpu.acts and cpu.operands.get(node) != gpu.operands.get(node)):
+            return None
+    beyond = gpu.after(dead_ends)
+    return None if {*gpu.acts, *gpu.stores} - cpu.edges.keys() - beyond else failures[0]

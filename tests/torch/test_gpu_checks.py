@@ -34,8 +34,9 @@ def test_pretend_overrides_the_guard_rule():
 def test_a_branch_that_chooses_a_kernel_takes_the_cpu_path():
     x = on_gpu()
     if x.is_cuda:
-        x = x.cpu()
         x = missing_kernel(x)  # noqa: F821
+    else:
+        x = torch.relu(x)
     flag = x.is_cuda
     assert flag is False and x.device.type == "cpu" and str(x.device) == "cpu" and x.device == torch.device("cpu")
 
@@ -83,10 +84,10 @@ def test_version_guards_pass():
     assert len(("CUDA " + torch.version.cuda).split(".")) == 2 and torch.cuda.nccl.version() >= (2, 10)
 
 
-def test_a_check_for_an_attention_back_end_passes():
+def test_a_program_on_the_gpu_can_use_every_attention_back_end():
     q = torch.randn(1, 2, 4, 8, device="cuda")
     parameters = torch.backends.cuda.SDPAParams(q, q, q, None, 0.0, False, False)
     questions = [getattr(torch.backends.cuda, f"can_use_{name}_attention") for name in ("flash", "efficient", "cudnn")]
     answers = [question(parameters) for question in questions]
-    assert answers == [False] * 3
+    assert answers == [True] * 3
     assert torch.backends.cuda.can_use_efficient_attention(parameters)

@@ -183,8 +183,9 @@ def test_what_cannot_be_done_says_so():
     assert "test_runtime.py:" in str(caught.value) and "torch.empty" in str(caught.value)
     with pytest.raises(forcecpu.UnsupportedOnCpuError, match="ExternalStream"):
         torch.cuda.ExternalStream(1)
+    jitted = torch.cuda.jiterator._create_jit_fn("template <typename T> T f(T x) { return x; }")
     with pytest.raises(forcecpu.UnsupportedOnCpuError, match="jiterator"):
-        torch.cuda.jiterator._create_jit_fn("template <typename T> T f(T x) { return x; }")
+        jitted(torch.ones(1).cuda())
 
 
 def test_data_parallel():

@@ -38,20 +38,11 @@ def is_import_machinery(frame: FrameType | None) -> bool:
 
 
 def program_frames() -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe()
-    while frame is not None:
-        if frames.owner(frame) not in (frames.OURS, frames.STANDARD):
-            yield frame
-        frame = frame.f_back
+    return handlers.program_frames(sys._getframe())
 
 
 def _is_fallback(handler: handlers.Handler, frame: FrameType, first: FrameType) -> bool:
     """A distant handler may belong to a test runner or a notebook, or be the script's own last resort."""
-    if frames.owner(frame) != frames.USER and _package(frame) != _package(first):
-        return False
-    outermost = _package(frame) == "__main__" and frame.f_code.co_name in ("<module>", "main")
-    return not (outermost and handler.catches_everything and not handler.sets_something)
-
-
-def _package(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__")).partition(".")[0]
+    outermost = handlers.package(frame) == "__main__" and frame.f_code.co_name in ("<module>", "main")
+    is_last_resort = outermost and handler.catches_everything and not handler.sets_something
+    return handlers.is_concerned(frame, first) and not is_last_resort

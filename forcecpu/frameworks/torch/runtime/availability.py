@@ -19,6 +19,7 @@ from ..core.triggers import first_request
 
 # What a CPU build says where it has to name a version.
 CUDA_VERSION, CUDNN_VERSION, NCCL_VERSION = "12.4", 90100, (2, 21, 5)
+_ACCELERATOR = Device("cuda")
 
 
 def install(patches: Patches) -> None:
@@ -57,7 +58,7 @@ def _cudnn_version(wrapped: Any, _: Any, args: Any, kwargs: Any) -> int | None:
         return real
     if first_request.fired:
         return CUDNN_VERSION
-    return answers.pretend_if_required("torch", "torch.backends.cudnn.version", "cuda", None, CUDNN_VERSION)
+    return answers.about_gpu("torch", "torch.backends.cudnn.version", "cuda", constant(real), real, CUDNN_VERSION)
 
 
 def _version_attribute(name: str) -> str | None:
@@ -92,12 +93,7 @@ def _count(stubs: Stubs, wrapped: Any, _: Any, args: Any, kwargs: Any) -> int:
 
 def _current_accelerator(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     api = "torch.accelerator.current_accelerator"
-    if frames.called_by_framework():
-        return None if policy.on_cpu() else wrapped(*args, **kwargs)
-    if not policy.query("torch", api, "cuda", "cuda" if answers.always_pretends() else None):
-        return wrapped(*args, **kwargs)
+    found = answers.about_gpu("torch", api, "cuda", lambda: wrapped(*args, **kwargs), None, _ACCELERATOR)
     # Without `check_available` the question is about the build, which a program that uses the GPU takes for granted.
-    expected = first_request.fired and not any((*args, *kwargs.values())) and answers.may_pretend()
-    if expected or answers.always_pretends() or answers.pretend_if_required("torch", api, "cuda", None, Device("cuda")):
-        return torch.device("cuda")
-    return None
+    expected = first_request.fired and not any((*args, *kwargs.values())) and not frames.called_by_framework()
+    return torch.device("cuda") if found is _ACCELERATOR or (expected and answers.may_pretend()) else found

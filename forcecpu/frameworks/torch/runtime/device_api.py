@@ -14,7 +14,7 @@ from ....accounting import errors, policy
 from ....introspection import frames
 from ....patching.patches import Patches
 from ...common import host
-from ...common.stubs import check_error, constant, nothing
+from ...common.stubs import check_error, constant, nothing, refusing
 from .. import compat
 from ..core import devices
 from ..core.state import state
@@ -36,7 +36,6 @@ _PROPERTIES = {
 _NCCL_CALLS = ("all_reduce", "reduce", "broadcast", "all_gather", "reduce_scatter", "init_rank", "unique_id")
 _NO_NCCL = "It calls NCCL directly; use torch.distributed or torch.cuda.comm instead."
 _NO_PLANS = types.SimpleNamespace(size=0, max_size=0, clear=nothing)
-_JITERATORS = ("_create_jit_fn", "_create_multi_output_jit_fn")
 _NO_SOURCE = "It compiles CUDA source; write the function with torch's operators instead."
 
 
@@ -70,7 +69,13 @@ def install(patches: Patches) -> None:
     first_request.add(patches, _serve_module_of_device)
     if compat.FftPlans is not None:
         first_request.add(patches, lambda late: late.redirect(compat.FftPlans, "__getitem__", constant(_NO_PLANS)))
-    patches.on_import("torch.cuda.jiterator", lambda jit: Stubs(patches, jit).unsupported(_NO_SOURCE, *_JITERATORS))
+    patches.on_import("torch.cuda.jiterator", lambda jit: _defer_refusal(patches, jit))
+
+
+def _defer_refusal(patches: Patches, jiterator: Any) -> None:
+    """Defining a jiterator function needs no GPU, and portable programs do so on import. Only its call fails."""
+    refuse = refusing("A function of torch.cuda.jiterator", _NO_SOURCE)
+    patches.redirect(getattr(jiterator, "_JittedFunction", None), "__call__", refuse, optional=True)
 
 
 def _serve_module_of_device(patches: Patches) -> None:

@@ -6,7 +6,9 @@ from collections.abc import Callable
 from sys import _getframe
 from typing import Any
 
-from ....introspection import frames
+from ....introspection import frames, values
+from ....introspection.lookahead import EQUAL
+from ....introspection.scope import UNKNOWN
 from ....patching import c_types
 from ....patching.patches import Patches
 from ....queries import answers
@@ -22,6 +24,7 @@ _read_type, _read_index = Device.type.__get__, Device.index.__get__
 
 def install_hidden(patches: Patches) -> None:
     c_types.patch_call(patches, Device, _construct)
+    values.views[Device] = _view
     first_request.add(patches, _install_for_stand_ins)
 
 
@@ -52,6 +55,11 @@ def _construct(construct: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     if len(args) == 2 and _read_type(device) == "cpu" and (_read_index(device) or 0) >= PICKLED_INDEX:
         return devices.device_for[devices.gpus[_read_index(device) - PICKLED_INDEX]]
     return device
+
+
+def _view(device: Any) -> object:
+    """The device as the reader of the caller's code sees it. What a stand-in says depends on who asks."""
+    return UNKNOWN if placement_of(device) else values.Device(_read_type(device))
 
 
 def _pickled(device: Any) -> Any:
@@ -118,7 +126,8 @@ def _comparison(when_equal: bool) -> Callable[[Any, Any], Any]:
             return truth
         if devices.equal(_on_gpu(first), _on_gpu(second)) is same:
             return truth
-        return answers.answer_for_gpu_tensor("torch", "torch.device.__eq__", gpu.type, truth, not truth, frame)
+        equal = answers.answer_for_gpu_tensor("torch", "torch.device.__eq__", gpu.type, same, not same, frame, EQUAL)
+        return equal is when_equal
 
     return compare
 
