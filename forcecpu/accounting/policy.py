@@ -110,7 +110,8 @@ def query(framework: str, api: str, device: str | None, pretended: object = None
         action = "redirected" if decision else "allowed"
         # Putting an answer into words may ask the framework more questions.
         with already_counted():
-            site = _add_site(key, Query(framework, api, device, frame, inside, action, answer, pretended))
+            new = Query(framework, api, device, frame, inside, action, answer=answer, pretended=pretended)
+        site = _add_site(key, new)
         _record(site, None, frame)
     if pretended is not None:
         summary.announce(site, f"{api} answered {pretended} so that the program goes on")

@@ -46,6 +46,8 @@ class Site:
     ) -> None:
         self.kind, self.framework, self.api, self.device = kind, framework, api, device
         self.file, self.line, self.function = frames.file_name(frame), frame.f_lineno or 0, frame.f_code.co_name
+        # Unlike `file`, this finds the source of a notebook's cell.
+        self.code_file = frame.f_code.co_filename
         self.place = f"{self.file}:{self.line}"
         caller = callers.users_frame(frame)
         self.caller_file = None if caller is None else frames.file_name(caller)
@@ -66,22 +68,10 @@ class Query(Site):
 
     FIELDS = f"{Site.FIELDS} answer pretended"
 
-    def __init__(
-        self,
-        framework: str,
-        api: str,
-        device: str | None,
-        frame: FrameType,
-        inside: Any,
-        action: str,
-        answer: object,
-        pretended: object,
-    ) -> None:
-        super().__init__("query", framework, api, device, frame, inside, action)
+    def __init__(self, *site: Any, answer: object, pretended: object) -> None:
+        super().__init__("query", *site)
         self.pretended = pretended is not None
         self.answer = _as_json(pretended if self.pretended else answer)
-        # Unlike `file`, this finds the source of a notebook's cell.
-        self.code_file = frame.f_code.co_filename
 
 
 def _as_json(value: object) -> object:

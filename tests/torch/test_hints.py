@@ -1,10 +1,14 @@
-"""Which failures are put down to the answer "there is no GPU"."""
+"""Which failures are put down to the answer "there is no GPU".
+
+PYTEST_DONT_REWRITE: forcecpu reads the bytecode of an assert here.
+"""
 
 import runpy
 import textwrap
 from pathlib import Path
 
 import pytest
+import torch
 
 import forcecpu
 from forcecpu.accounting import hints
@@ -63,6 +67,9 @@ CPU_BRANCH_FAILS = {
             model = Slow()
         model.run()
     """,
+    "a tensor's flag": "x = on_gpu()\non_gpu() if x.is_cuda else on_cpu()",
+    "a tensor's other flag": "x = on_gpu()\non_cpu() if x.is_cpu else on_gpu()",
+    "a tensor's device": "x = on_gpu()\non_gpu() if x.device.type == 'cuda' else on_cpu()",
     "a key": "kind = 'cuda' if torch.cuda.is_available() else 'cpu'\n{'cuda': on_gpu}[kind]()",
     "a divisor": "count = 2 if torch.cuda.is_available() else 0\n64 // count",
     "a file that only it needs": "if not torch.cuda.is_available():\n    open('cpu_weights.pt')",
@@ -92,6 +99,7 @@ FAILS_ANYWAY = {
         def slow(): read()
         fast() if torch.cuda.is_available() else slow()
     """,
+    "for a tensor on the host": "on_gpu() if torch.ones(1).is_cuda else on_cpu()",
     "with no question asked": "on_cpu()",
 }
 
@@ -140,8 +148,9 @@ def test_a_stand_in_for_a_build_that_was_withheld():
 
 
 def test_queries_are_logged_with_their_answers():
-    source = "print(torch.cuda.is_available())\nassert torch.cuda.is_available()\ntorch.cuda.get_device_capability()"
-    assert run(source, "guards") is None
-    truth, pretence, capability = (each for each in forcecpu.attempts() if each.file.endswith("guards.py"))
+    print(torch.cuda.is_available())
+    assert torch.cuda.is_available()
+    torch.cuda.get_device_capability()
+    truth, pretence, capability = (each for each in forcecpu.attempts() if each.file == __file__)
     assert (truth.answer, truth.pretended, pretence.answer, pretence.pretended) == (False, False, True, True)
     assert [type(part) for part in capability.answer] == [int, int]

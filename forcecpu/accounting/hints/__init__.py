@@ -18,9 +18,11 @@ _GPU_IS_FULL = re.compile(
     r"\b(CUDA|HIP|XPU|MPS backend)( error:)? out of memory|Out of memory error on GPU|CUDA error\(2\), out of memory"
     r"|cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY|CU(BLAS|DNN)_STATUS_ALLOC_FAILED"
 )
-# The questions whose answer `--pretend` changes, and what each denial becomes.
-_ABOUT_PRESENCE = re.compile(r"available|count$|is_compiled|is_built|supported$|get_device$|is_cuda$|is_gpu_place$")
-_OPPOSITE: dict[object, object] = {"False": True, "0": 1, "cpu": "gpu:0", "True": False, "1": 0, "gpu:0": "cpu"}
+# The questions whose answer `--pretend` changes.
+_ABOUT_PRESENCE = re.compile(
+    r"available|count$|is_compiled|is_built|supported$|get_device$|current_accelerator$|device\.type$"
+    r"|is_(cuda|cpu|[gc]pu_place)$"
+)
 _GPU = r"\b(cuda|gpus?)\b"
 _DEMANDS_A_GPU = re.compile(
     rf"\b(requires?|needs?|only|no|without)\b[^.]{{0,60}}{_GPU}"
@@ -100,19 +102,28 @@ def _cpu_branch(failure: Failure) -> str | None:
 
 def _queries(pretended: bool) -> list[Query]:
     """The denials of a GPU or the pretences of one: the user's own first, and of those the latest."""
-    answers = list(_OPPOSITE)[3:] if pretended else list(_OPPOSITE)[:3]
     found = [
         query
         for query in reversed(policy.queries())
-        if query.pretended == pretended and str(query.answer) in answers and _ABOUT_PRESENCE.search(query.api)
+        if _ABOUT_PRESENCE.search(query.api) and query.pretended == _says_gpu(query) == pretended
     ]
     return sorted(found, key=lambda query: frames.owner_of_file(query.code_file) != frames.USER)[:_MOST_QUERIES]
 
 
+def _says_gpu(query: Query) -> bool:
+    return (query.answer not in (None, 0, -1, "cpu")) != ("is_cpu" in query.api)
+
+
+def _opposite(query: Query) -> object:
+    if isinstance(query.answer, int):
+        return type(query.answer)(not query.answer)
+    return "cpu" if _says_gpu(query) else "gpu:0" if query.framework == "paddle" else "cuda"
+
+
 def _deciding(failure: Failure, queries: list[Query]) -> Query | None:
     for query in queries:
-        name, other = query.api.rpartition(".")[2], _OPPOSITE[str(query.answer)]
-        if failure.follows_from(Answer(query.code_file, query.line, name, query.answer, other)):
+        name = query.api.rpartition(".")[2]
+        if failure.follows_from(Answer(query.code_file, query.line, name, query.answer, _opposite(query))):
             return query
     return None
 
