@@ -8,6 +8,9 @@ from typing import Any
 from ..settings import SettingsError
 from .arguments import AUTO, Argument, forced
 
+DEEPEST = 32
+"""The most parts that a target or a dotted name may have."""
+
 _SPELLINGS = "write it as package.module.Class or package.module:Class.method, or __main__.Class for the script's own"
 
 
@@ -135,6 +138,8 @@ def _spelling(target: str) -> str:
         module = module.replace("\\", "/").removeprefix("./").removesuffix(".py").replace("/", ".")
     # A script's name may hold a hyphen, and `Prefix*.method` stands for that class method of several classes.
     parts = module.replace("-", "_").split(".") + (attributes.replace("*.", ".", 1).split(".") if colon else [])
+    if len(parts) > DEEPEST:
+        raise SettingsError(f"{_short(target)} is nested too deeply: a target has at most {DEEPEST} parts")
     if len(parts) < 2 or not all(part.isidentifier() for part in parts):
         raise SettingsError(f"{_short(target)} is not a target: {_SPELLINGS}")
     return module + colon + attributes
@@ -149,6 +154,8 @@ def _name_of(target: Any) -> str:
 def _flattened(table: Mapping[str, Any], outer: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
     for key, value in table.items():
         path = (*outer, *str(key).split("."))
+        if len(path) > DEEPEST:
+            raise SettingsError(f"{_short('.'.join(path))} is nested too deeply: a name has at most {DEEPEST} parts")
         if not path[0].isidentifier():
             raise SettingsError(f"{_short(key)} is not the name of an argument")
         if isinstance(value, dict) and value:

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..accounting.text import printable
+from ..process import nesting
 from ..settings import SettingsError
-from .rule import FixedAnswer, Rule
+from .rule import DEEPEST, FixedAnswer, Rule
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -25,6 +26,8 @@ _ANSWER_SHAPE = 'an answer is an [[answer]] table with file = "models/net.py", l
 _ANSWERS = {"gpu": True, "yes": True, "true": True, "cpu": False, "no": False, "false": False}
 _ANSWER_HEADER = re.compile(r"""\s*\[\[?\s*["']?answers?["']?\s*\]""")
 _HEADER = re.compile(r"""\s*\[\[?\s*["']?rules?["']?\s*\]""")
+_TARGET = re.compile(r"""\btarget["']?\s*=""")
+_TOO_DEEP = f"this is nested too deeply: a rule's values may go {DEEPEST} levels down"
 
 
 class _Refusal(Exception):
@@ -59,10 +62,11 @@ def _decoded(content: bytes) -> str:
 
 
 def _parsed(text: str) -> dict[str, Any]:
+    # The parser's memory is quadratic in a key's parts. Three more levels are for `rule = [{force = {`.
+    if deep := nesting.line_past(text, DEEPEST + 3):
+        raise _Refusal(deep, _TOO_DEEP)
     try:
         return tomllib.loads(text)
-    except RecursionError:
-        raise _Refusal(1, "not valid TOML: values are nested too deeply") from None
     except ValueError as error:
         place = re.search(r"at line (\d+)", str(error))
         line = int(place[1]) if place else text.rstrip().count("\n") + 1
@@ -89,13 +93,12 @@ def _rules_in(text: str, path: str) -> Iterator[Rule]:
             raise _Refusal(_line_of(key, lines, 0), f"unexpected {key[:80]!r}: {_SHAPE}")
         tables += value if isinstance(value, list) else [value]
     # tomllib keeps no positions, so they are looked up in the text.
-    headers = [index for index, line in enumerate(lines) if _HEADER.match(line)]
-    start = 0
-    for number, table in enumerate(tables):
-        if len(headers) == len(tables):
-            start = headers[number]
-        elif isinstance(table, dict):
-            start = _line_of(str(table.get("target", "rule")), lines, start) - 1
+    starts = [index for index, line in enumerate(lines) if _HEADER.match(line)]
+    if len(starts) != len(tables):
+        starts = [index for index, line in enumerate(lines) for _ in _TARGET.finditer(line.partition("#")[0])]
+    if len(starts) != len(tables):
+        starts = [_line_of("rule", lines, 0) - 1] * len(tables)
+    for start, table in zip(starts, tables):
         rule = _rule(table, lines, start)
         rule.source = f"{path}:{start + 1}"
         yield rule
@@ -118,20 +121,23 @@ def _rule(table: Any, lines: list[str], start: int) -> Rule:
         key = "force"
         if not isinstance(force, dict):
             raise SettingsError(f"force must be a table: {_SHAPE}")
+        if nesting.levels_in(force) > DEEPEST:
+            raise SettingsError(_TOO_DEEP)
+        rule = Rule(target, force)
         for key, value in _leaves(force):
             if isinstance(value, str) and value.strip().lower() in ("true", "false"):
                 # The string "false" is true to Python, and would switch the GPU on.
                 raise SettingsError(f"{key[:80]} is the string {value!r}: write {value.strip().lower()} without quotes")
-        key = "force"
-        return Rule(target, force)
-    except (SettingsError, RecursionError) as error:
+        return rule
+    except SettingsError as error:
         raise _Refusal(_line_of(key, lines, start), str(error)) from None
 
 
 def _answers(tables: list[Any], lines: list[str], path: str) -> Iterator[FixedAnswer]:
-    headers = [index for index, line in enumerate(lines) if _ANSWER_HEADER.match(line)]
-    for number, table in enumerate(tables):
-        start = headers[number] if len(headers) == len(tables) else _line_of("answer", lines, 0) - 1
+    starts = [index for index, line in enumerate(lines) if _ANSWER_HEADER.match(line)]
+    if len(starts) != len(tables):
+        starts = [_line_of("answer", lines, 0) - 1] * len(tables)
+    for start, table in zip(starts, tables):
         if not isinstance(table, dict):
             raise _Refusal(start + 1, f"this answer is not a table: {_ANSWER_SHAPE}")
         for key in (*table, "file", "line", "value"):
@@ -154,7 +160,8 @@ def _fault_of_answer(key: str, value: object) -> str | None:
         return None if isinstance(value, str) and value.strip() else "file must be a path"
     if key == "line":
         return None if type(value) is int and value > 0 else "line must be a whole number from 1 up"
-    return None if str(value).lower() in _ANSWERS else 'value must be "gpu", "cpu", "yes" or "no"'
+    is_known = isinstance(value, (str, bool)) and str(value).lower() in _ANSWERS
+    return None if is_known else 'value must be "gpu", "cpu", "yes" or "no"'
 
 
 def _leaves(table: dict[str, Any]) -> Iterator[tuple[str, Any]]:

@@ -6,6 +6,9 @@ from forcecpu import SettingsError, rules
 from tests.harness.runner import assert_refused
 
 RULE = '# détecteur\n[[rule]]\ntarget = "app.Detector"\nforce = { use_gpu = false, cfg.device = "cpu" }\n'
+FORCE = '[[rule]]\ntarget = "a.B"\nforce.'
+# Neither its keys nor its brackets pass the limit alone.
+MULTIPLIED = ("{a" + ".a" * 32 + " = ") * 33 + "1" + "}" * 33
 
 
 def read(tmp_path, content):
@@ -57,7 +60,16 @@ def test_an_empty_file_has_no_rules(tmp_path):
         ('[[rul]]\ntarget = "a.B"\n', 5, "unexpected 'rul'"),
         (b"# caf\xe9\n", 5, "UTF-8"),
         ("#" * 1_000_000, 5, "1 MB"),
-        ("x = " + "[" * 5000, 1, "nested too deeply"),
+        ("x = " + "[" * 5000, 5, "nested too deeply"),
+        ("x = " + "{a = " * 5000, 5, "32 levels"),
+        ("a" + ".a" * 20_000 + " = 1", 5, "32 levels"),
+        ('"a"' + " . 'a'" * 100_000 + " = 1", 5, "32 levels"),
+        ("\n[a" + ".a" * 400_000 + "]", 6, "32 levels"),
+        (f"{FORCE}a{'.a' * 32} = 1", 7, "32 levels"),
+        (f"{FORCE}'a{'.a' * 20_000}' = 1", 7, "at most 32 parts"),
+        (f"{FORCE}a = [{MULTIPLIED}]", 7, "32 levels"),
+        (f"[[answer]]\nfile = 'a.py'\nline = 1\nvalue = {MULTIPLIED}", 8, "value must be"),
+        (f"[[rule]]\ntarget = 'a{'.a' * 20_000}'", 6, "at most 32 parts"),
     ],
     ids=lambda value: str(value)[:24],
 )
@@ -67,6 +79,32 @@ def test_a_broken_file_is_refused_with_its_line_and_the_cause(tmp_path, more, li
     message = str(caught.value)
     assert message.startswith(f"{tmp_path / 'rules.toml'}:{line}: ")
     assert cause in message and "\n" not in message
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        f"{FORCE}a{'.a' * 31} = 1",
+        f"[[rule]]\ntarget = 'a.B'\n[rule.force{'.a' * 31}]\na = 1",
+        "rule = [{target = 'a.B', force = " + "{a = " * 32 + "1" + "}" * 33 + "]",
+    ],
+    ids=["dotted", "header", "inline"],
+)
+def test_the_deepest_rule_is_read(tmp_path, content):
+    [rule] = read(tmp_path, content)
+    assert list(rule.arguments) == [("a",) * 32]
+
+
+def test_dots_and_brackets_in_strings_comments_and_numbers_are_no_nesting(tmp_path):
+    text = "[{." * 100
+    values = f"""["{text}\\"", '{text}', \"\"\"\n"{text}\"\"\", '''\n'{text}''', {"0.5, " * 100}]"""
+    [rule] = read(tmp_path, f"# {text}\n{FORCE}a = {values}")
+    assert rule.arguments["a",].becomes(None) == [f'{text}"', text, f'"{text}', f"'{text}", *[0.5] * 100]
+
+
+def test_each_inline_rule_knows_its_line(tmp_path):
+    found = read(tmp_path, "rule = [\n{target = 'a.B'}, {target = 'a.C'},\n# target = 'a.B'\n{target = 'a.B'}]")
+    assert [rule.source.rpartition(":")[2] for rule in found] == ["2", "2", "4"]
 
 
 def test_the_script_does_not_start_with_a_bad_file(run):
