@@ -6,7 +6,7 @@ import os
 import sys
 from _thread import RLock
 
-from . import frameworks, kernels, libraries, rules, state
+from . import frameworks, isolation, kernels, libraries, rules, state
 from .accounting import exit_status, in_force
 from .patching.patches import Patches
 from .process import environment
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from .accounting.logfile import LogFile
     from .rules.rule import Rule
 
+SAID_CPU = "FORCECPU_SAID_CPU"
+"""Tells a child that the command line asked for the CPU."""
+
 
 class Activation:
     """The settings in force, and the patches that carry them out."""
@@ -29,13 +32,16 @@ class Activation:
         self.inherited = {name: os.environ[name] for name in VARIABLES if name in os.environ}
         self.mode_is_default = False
         self.groups = {name: Patches(name) for name in ("process", *frameworks.NAMES, "kernels", "libraries")}
-        self._rules = rules.Installation(self.groups["libraries"], _follow_constructor)
+        self.rules = rules.Installation(self.groups["libraries"], _stop_waiting)
 
     def start(self, log: LogFile | None, user_rules: list[Rule]) -> None:
         self.install(log)
+        self.rules.said_cpu = SAID_CPU in os.environ
+        self.rules.watch_classes()
+        self.groups["libraries"].on_import("argparse", self._listen)
         for file, triggers in libraries.TRIGGERS.items():
-            self._rules.watch_library(file, triggers, libraries.load)
-        self._rules.use(user_rules)
+            self.rules.watch_library(file, triggers, libraries.load)
+        self.rules.use(user_rules)
 
     def install(self, log: LogFile | None) -> None:
         """The GPU is hidden first, since patching a framework may ask it questions."""
@@ -58,7 +64,20 @@ class Activation:
         self._watch_status()
         in_force.change(settings, log)
         self._export(settings)
-        self._rules.use(user_rules)
+        self.rules.use(user_rules)
+
+    def hear_cpu(self) -> None:
+        """The command line asks for the CPU."""
+        if not self.rules.said_cpu:
+            self.rules.said_cpu = True
+            self.groups["libraries"].on_undo(lambda: os.environ.pop(SAID_CPU, None))
+            os.environ[SAID_CPU] = "1"
+        _stop_waiting()
+
+    def _listen(self, argparse: object) -> None:
+        with isolation.View():
+            from .process import argparse_hook
+        argparse_hook.install(self.groups["libraries"], argparse, self.hear_cpu)
 
     def _watch_status(self) -> None:
         process = self.groups["process"]
@@ -103,30 +122,42 @@ def enable_on_import(default_mode: str) -> None:
 
 def apply(settings: Settings) -> None:
     """Puts validated settings into force, in place of any others."""
-    global current
-    if settings.mode == "follow":
-        from .process.script_flags import asks_for_cpu
-
-        if asks_for_cpu(getattr(sys, "argv", [])[1:]):
-            settings = settings.with_mode("redirect")
+    if settings.mode == OFF:
+        return disable()
+    said_cpu = _command_line_says_cpu()
     with _lock:
-        if settings.mode == OFF:
-            return disable()
-        if current is not None and current.settings == settings:
-            current.mode_is_default = False
-            return
-        # Whatever can be refused is tried before anything changes.
-        user_rules, log = rules.read(settings.rules), _open_log(settings.log)
-        if current is not None and current.has_patches_for(settings):
-            return current.change(settings, log, user_rules)
-        # The GPU is left to the program before this change or after it, so the gap takes no protection away.
+        _apply(settings.with_mode("redirect") if said_cpu and settings.mode == "follow" else settings)
+        if said_cpu and current is not None:
+            current.hear_cpu()
+
+
+def _command_line_says_cpu() -> bool:
+    if current is not None and current.rules.said_cpu:
+        return True
+    if not (arguments := getattr(sys, "argv", [])[1:]):
+        return False
+    with isolation.View():
+        from .process.script_flags import asks_for_cpu
+    return asks_for_cpu(arguments)
+
+
+def _apply(settings: Settings) -> None:
+    global current
+    if current is not None and current.settings == settings:
+        current.mode_is_default = False
+        return
+    # Whatever can be refused is tried before anything changes.
+    user_rules, log = rules.read(settings.rules), _open_log(settings.log)
+    if current is not None and current.has_patches_for(settings):
+        return current.change(settings, log, user_rules)
+    # The GPU is left to the program before this change or after it, so the gap takes no protection away.
+    disable()
+    try:
+        current = Activation(settings)
+        current.start(log, user_rules)
+    except BaseException:
         disable()
-        try:
-            current = Activation(settings)
-            current.start(log, user_rules)
-        except BaseException:
-            disable()
-            raise
+        raise
 
 
 def disable() -> None:
@@ -153,8 +184,8 @@ def _open_log(path: str | None) -> LogFile | None:
     return LogFile(path)
 
 
-def _follow_constructor() -> None:
-    """A known constructor was told to use the CPU, which ends follow mode's wait."""
+def _stop_waiting() -> None:
+    """The program has asked for the CPU, which ends follow mode's wait."""
     with _lock:
         if current is not None and current.settings.mode == "follow":
             current.groups["process"].undo()

@@ -9,6 +9,7 @@ import signal
 from .. import rules
 from ..accounting import console
 from ..accounting.logfile import LogFile
+from ..activation import SAID_CPU
 from ..process import environment
 from ..process.script_flags import asks_for_cpu
 from ..settings import OFF, VARIABLES, Settings
@@ -36,8 +37,9 @@ def child_environment(command: list[str], settings: Settings) -> dict[str, str]:
     rules.read(settings.rules)
     if settings.log is not None:
         LogFile(settings.log).close()
-    if settings.mode == "follow" and asks_for_cpu(command[1:]):
-        settings = settings.with_mode("redirect")
+    if asks_for_cpu(command[1:]):
+        environ[SAID_CPU] = "1"
+        settings = settings.with_mode("redirect") if settings.mode == "follow" else settings
     return environment.for_child(environ, settings)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 
 from .. import isolation
+from . import classes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from ..patching.patches import Patches
+    from .constructors import Constructors
     from .rule import Rule
     from .targets import Targets
 
@@ -20,16 +22,31 @@ _current: list[Installation] = []
 
 
 class Installation:
-    """The rules of one activation. `on_cpu_flag` is called when the program tells a known constructor "CPU"."""
+    """The rules of one activation. `on_cpu_flag` is called when the program tells a constructor "CPU"."""
 
     def __init__(self, patches: Patches, on_cpu_flag: Callable[[], None]) -> None:
-        self._patches = patches
-        self._on_cpu_flag = on_cpu_flag
+        self.patches = patches
+        self.on_cpu_flag = on_cpu_flag
+        self.said_cpu = False
+        """Whether the command line asked for the CPU."""
+        self._constructors: Constructors | None = None
         self._targets: Targets | None = None
         self._user_rules: list[Rule] = []
         self._from_file: list[Rule] = []
         patches.on_undo(_current.clear)
         _current[:] = [self]
+
+    def watch_classes(self) -> None:
+        """Finds the constructors with a GPU switch, which need no rule. Rules have to come later, to go round them."""
+
+        def watch(cls: type) -> None:
+            if self._constructors is None:
+                with isolation.View():
+                    from .constructors import Constructors
+                self._constructors = self._constructors or Constructors(self)
+            self._constructors.watch(cls)
+
+        classes.install(self.patches, lambda cls: self.patches.step("a constructor", watch, cls))
 
     def watch_library(self, file: str, triggers: Iterable[str], load: Callable[[str], Any]) -> None:
         """Applies the rules of `load(file)` once one of the modules `triggers` is imported."""
@@ -37,13 +54,13 @@ class Installation:
 
         def imported(module: Any) -> None:
             if not loaded:
-                self._patches.on_undo(loaded.clear)
+                self.patches.on_undo(loaded.clear)
                 loaded.append(library := load(file))
                 for rule in library.RULES:
                     self._engine().watch(rule, library.FRAMEWORK)
 
         for trigger in triggers:
-            self._patches.on_import(trigger, imported)
+            self.patches.on_import(trigger, imported)
 
     def use(self, from_file: list[Rule]) -> None:
         """Makes these and the added rules the user's."""
@@ -56,7 +73,7 @@ class Installation:
         if self._targets is None:
             with isolation.View():
                 from .targets import Targets
-            self._targets = Targets(self._patches, self._on_cpu_flag)
+            self._targets = Targets(self.patches, self.on_cpu_flag)
         return self._targets
 
 

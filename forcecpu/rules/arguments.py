@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,7 @@ from .config_copy import ABSENT
 GPU, AUTO, CPU = "gpu", "auto", "cpu"
 
 KEEP: Any = object()
+GPU_NAME = re.compile(r"(cuda|gpu|mps|xpu|npu|mlu)(:\d+)?", re.IGNORECASE)
 
 _HOST_NAMES = ("cpu", "-1", "meta", "disk", "place(cpu)")
 _OPEN_NAMES = ("", "auto", "none")
@@ -128,6 +130,11 @@ def forced(name: str, wanted: Any) -> Argument:
     about_device = names_cpu or other_gpu or any(word in name.lower() for word in _DEVICE_WORDS)
     # `cpu_threads=4` and `gpu_mem=500` only look like it.
     about_device = about_device and (not isinstance(wanted, (int, float)) or wanted <= 0 or wanted is True)
+    # A rule that keeps `use_gpu` on, or the device at "cuda", does not make that the CPU's value.
+    if wanted is True and not re.search("cpu|no_?(gpu|cuda)|disable|without", name.lower()):
+        about_device = False
+    if isinstance(wanted, str) and GPU_NAME.fullmatch(wanted):
+        about_device = False
 
     def says(value: Any) -> str | None:
         if not about_device:

@@ -22,7 +22,7 @@ class Definitions:
     def watch(self, module: str, name: str, callback: Callback) -> None:
         """Calls `callback(namespace)` as soon as `module` has bound `name`, after any decorators."""
         if not self._watched:
-            self._patches.wrap(builtins, "__build_class__", self._build_class, rebind=False)
+            self._patches.wrap(builtins, "__build_class__", self._build_class, rebind=False, stacks=True)
             self._patches.on_undo(self._watched.clear)
         self._watched.setdefault(name, {}).setdefault(module, []).append(callback)
 

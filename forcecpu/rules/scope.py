@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import sys
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
+from typing import Optional
 
 from ..accounting import policy
 from ..state import State
@@ -15,6 +17,9 @@ TOLD_CPU = "one of them was meant for the GPU, and was told the CPU instead"
 WEIGHED = "one of them will log the weights that it returns"
 
 _facts: ContextVar[frozenset[str]] = ContextVar("forcecpu_constructors", default=frozenset())
+# Each object being built that `inside` names, with the arguments that a rule decides: all, if the rule names none.
+_Building = tuple[object, Optional[Collection[str]]]
+_building: ContextVar[tuple[_Building, ...]] = ContextVar("forcecpu_building", default=())
 
 
 class _State(State):
@@ -24,6 +29,8 @@ class _State(State):
         self.on_moved: dict[str, Callable[[], None]] = {}
         # By framework, whether its default device is the CPU by the program's own choice.
         self.chose_cpu: dict[str, Callable[[], bool]] = {}
+        # By framework: whether a device that looks like the CPU is standing in for a GPU.
+        self.stands_for_gpu: dict[str, Callable[[object], bool]] = {}
 
 
 state = _State()
@@ -33,11 +40,34 @@ def holds(fact: str) -> bool:
     return fact in _facts.get()
 
 
+def is_named(instance: object) -> bool:
+    return any(each is instance for each, _ in _building.get())
+
+
+def has_rule(instance: object) -> bool:
+    return any(each is instance and ruled is not None for each, ruled in _building.get())
+
+
+def is_ruled(instance: object, argument: str | None = None) -> bool:
+    """Whether a rule decides this argument of the object's constructor, or without one, all of them."""
+    rules = (ruled for each, ruled in _building.get() if each is instance and ruled is not None)
+    return any(not ruled or argument in ruled for ruled in rules)
+
+
+def framework_in_use() -> str:
+    return next((name for name in ("torch", "paddle") if name in sys.modules), "python")
+
+
 @contextmanager
-def constructor(name: str, facts: dict[str, bool]) -> Iterator[None]:
-    token = _facts.set(_facts.get().union(fact for fact, is_true in facts.items() if is_true))
+def constructor(
+    name: str | None, facts: dict[str, bool], instance: object, ruled: Collection[str] | None = None
+) -> Iterator[None]:
+    """With a `name`, the attempts of the block are inside it."""
+    facts_token = _facts.set(_facts.get().union(fact for fact, is_true in facts.items() if is_true))
+    token = _building.set(_building.get() + (() if name is None else ((instance, ruled),)))
     try:
-        with policy.inside(name):
+        with nullcontext() if name is None else policy.inside(name):
             yield
     finally:
-        _facts.reset(token)
+        _building.reset(token)
+        _facts.reset(facts_token)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
 from ..accounting import console, errors, policy
 from ..introspection import frames
-from . import scope, unmatched
+from . import enclosing, scope, unmatched
 from .arguments import AUTO, CPU, GPU, Argument
 from .calls import Call, Parameters
 from .config_copy import ABSENT, UNREACHABLE
@@ -67,10 +66,13 @@ class RuleWrapper:
         self._note_use(readings)
         readings = [each for each in readings if each.value is not UNREACHABLE]
         says, asker = self._verdict(readings)
-        if self._user_said_cpu(readings):
-            self._on_cpu_flag()
         first, name = self._rules[0], self._name(instance)
-        framework = self._framework or _framework_in_use()
+        told = enclosing.current()
+        if _is_told_cpu(readings):
+            told = enclosing.Told(name, frames.call_site())
+            if self._speaks_for_the_program():
+                self._on_cpu_flag()
+        framework = self._framework or scope.framework_in_use()
         asked = _device_asked(asker, framework)
         moved = False
         loads = asker is not None and asker.argument.loads
@@ -88,7 +90,10 @@ class RuleWrapper:
         weighs = moved and loads and not handed_down
         told_cpu = moved and asker is not None and asker.argument.says(call.read(asker.path)) == CPU
         facts = {scope.DECIDED: asker is not None, scope.MOVED: moved, scope.TOLD_CPU: told_cpu, scope.WEIGHED: weighs}
-        with scope.constructor(name, facts):
+        # Our own rules know their class, and leave nothing of it to be guessed.
+        decided = {path[0] for path in self._arguments} if first.source else ()
+        built = args[0] if self._attribute == "__new__" and args else instance
+        with scope.constructor(name, facts, built, decided), enclosing.told_cpu(told):
             if on_cpu and isinstance(first, Replacement):
                 return first.instead(wrapped, instance, call.args, call.kwargs)
             result = wrapped(*call.args, **call.kwargs)
@@ -108,12 +113,7 @@ class RuleWrapper:
         first = self._rules[0]
         return (None if binding and not first.source else first.unasked), None
 
-    def _user_said_cpu(self, readings: list[ArgumentValue]) -> bool:
-        passed = [each for each in readings if each.given and each.argument.follows]
-        # A config that still says GPU does not outvote the flag: that is the very fault to be prevented.
-        outvoted = any(each.says == GPU and len(each.path) == 1 for each in passed)
-        if outvoted or not any(each.says == CPU for each in passed):
-            return False
+    def _speaks_for_the_program(self) -> bool:
         # A library that keeps one of its own parts on the CPU does not speak for the program.
         caller = str(frames.caller().f_globals.get("__name__")).partition(".")[0]
         first = self._rules[0]
@@ -138,6 +138,13 @@ class RuleWrapper:
         for rule in self._rules:
             if rule.source:
                 unmatched.note(rule, reached)
+
+
+def _is_told_cpu(readings: list[ArgumentValue]) -> bool:
+    passed = [each for each in readings if each.given and each.argument.follows]
+    # A config that still says GPU does not outvote the flag: that is the very fault to be prevented.
+    outvoted = any(each.says == GPU and len(each.path) == 1 for each in passed)
+    return not outvoted and any(each.says == CPU for each in passed)
 
 
 def _rewrite(call: Call, reading: ArgumentValue, name: str) -> None:
@@ -173,7 +180,3 @@ def _device_asked(asker: ArgumentValue | None, framework: str) -> str:
     if asker.argument.label is not None or isinstance(asker.value, bool):
         return asker.argument.label or usual
     return str(asker.value)[:200] or usual
-
-
-def _framework_in_use() -> str:
-    return next((name for name in ("torch", "paddle") if name in sys.modules), "python")

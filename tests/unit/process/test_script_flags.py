@@ -15,7 +15,8 @@ FOR_CPU = """
 -o Global.use_gpu=False | -o use_gpu=false weights=a | -oGlobal.use_gpu=False | --opt=Global.use_gpu=False
 -o Global.device=cpu Global.epochs=2 | --use_gpu=True --use_gpu=False | --device cuda --cpu | --gpu 0 --gpu -1
 --use_gpu=False --gpu_id 0 | --use_gpu False --use_xpu False | --use_gpu=False --gpu_mem 500 --cpu_threads 4
---cpu --device /dev/video0 | --device cpu --devices 1
+--cpu --device /dev/video0 | --device cpu --devices 1 | --no_cuda --ngpu 1 | --no-cuda --gpus 2 | --ngpu 0 --gpu_id 0
+--cpu -c base | --device cpu --dev dev.txt | --device cpu loader.device=cuda | --use_gpu=False --use_amp
 """
 NOT_FOR_CPU = """
 --use_gpu | --use_gpu=True | --use-gpu 1 | --cuda | --gpu 0 | --gpus 0,1 | --gpu_ids 0 | --device cuda:0 | --device 0
@@ -24,7 +25,8 @@ NOT_FOR_CPU = """
 --name cpu | cpu | model.cpu | --output no-cuda | --prompt "run on device=cpu" | --device cpuset | -- --cpu
 --cpu=False | --use_cpu false | --no_cuda=False | --no-cpu | --use_gpu=False --use_gpu=True | --cpu --device cuda
 --gpu -1 --gpu 0 | --gpu_ids -1 --gpu_ids 0,1 | --no-cuda --cuda | --ngpu 2 | --use_xpu True --use_gpu False
--o Global.use_gpu=False Global.use_gpu=True | - | = | -=
+-o Global.use_gpu=False Global.use_gpu=True | - | = | -= | --device cpu --dev cuda | --use_gpu=0 --use_g=1
+loader.device=cpu | -o Eval.loader.use_gpu=False | --ngpu 0 --ngpu 1
 """
 
 

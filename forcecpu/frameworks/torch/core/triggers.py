@@ -11,6 +11,7 @@ from ....patching.patches import Patches
 from ....patching.trigger import Trigger
 from ....rules import scope
 from .. import compat
+from . import devices
 
 REDUCED = frozenset((torch.float16, torch.bfloat16, torch.complex32))
 
@@ -42,6 +43,7 @@ def notice(dtype: torch.dtype) -> None:
 
 def install(patches: Patches) -> None:
     scope.state.on_moved["torch"] = first_request.fire
+    scope.state.stands_for_gpu["torch"] = lambda device: devices.placement_of(device) is not False
 
     def set_default_dtype(wrapped: Any, _: None, args: Any, kwargs: Any) -> None:
         wrapped(*args, **kwargs)
