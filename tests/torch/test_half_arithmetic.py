@@ -57,6 +57,16 @@ def test_a_cpu_branch_in_half_is_computed_in_float32_too(dtype):
     assert "float" in operand_types(lambda: net(images), "convolution") and forcecpu.attempts() == []
 
 
+def test_float32_products_go_past_the_kernels_for_half_and_leave_no_trace():
+    random(1, dtype=torch.half)
+    left, right = torch.randn(2, 3, 4), torch.randn(5, 4).t()
+    result = left.cuda().transpose(0, 1) @ right.cuda()
+    assert torch.equal(result.cpu(), left.transpose(0, 1) @ right) and result.get_device() == 0
+    with pytest.raises(RuntimeError, match="shapes"):
+        right.cuda() @ right.cuda()
+    assert torch.empty(1, device="meta").is_meta
+
+
 def test_each_way_into_half_is_noticed():
     ways = (
         lambda: torch.ones(1).half().cuda(),

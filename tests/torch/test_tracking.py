@@ -5,6 +5,7 @@ import io
 import pickle
 import queue
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -13,6 +14,7 @@ from torch import nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
+from forcecpu.frameworks.torch.core import tracking
 from tests.torch.helpers import logged, on_gpu, shared, since
 
 HOST = -1
@@ -100,6 +102,31 @@ def test_a_mode_of_the_programs_sees_its_calls_and_tracking_goes_on():
     with Recorder():
         y = torch.ones(2).cuda().neg()
     assert places(y, y + 1) == [0, 0] and "neg" in seen and "add" not in seen
+
+
+def test_torchs_warnings_name_the_programs_lines_once_each():
+    x = on_gpu()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("default")
+        for _ in range(2):
+            torch.add(x, 1, out=x.new_empty(3))
+            torch.add(x, 1, out=x.new_empty(3))
+    assert [each.filename for each in caught] == [__file__] * 2 and caught[1].lineno == caught[0].lineno + 1
+
+
+def test_handlers_are_given_torchs_own_functions_for_symbols():
+    class Spy(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, function, types, args=(), kwargs=None):
+            return function
+
+    def handed():
+        x, spy = torch.ones(2), torch.ones(2).as_subclass(Spy)
+        return [getattr(x, f"__{name}__")(spy) for name in tracking._SYMBOLS]
+
+    before = handed()
+    on_gpu()
+    assert all(old is new for old, new in zip(before, handed()))
 
 
 def test_an_error_in_an_operator_does_not_end_tracking():

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from ....patching import threads
+from ....patching import threads, warning_sites
 from ....patching.patches import Patches
 from ....state import State
 from ...common.stubs import Function
@@ -261,6 +261,7 @@ def install(patches: Patches) -> None:
     add_rule(patches, as_it_is, compat.shape_as_tensor, Tensor.__deepcopy__, Tensor.__reduce_ex__)
     for name in _SYMBOLS:
         patches.around(Tensor, f"__{name}__", _shortcut)
+    warning_sites.install(patches)
     patches.wrap(threading.Thread, "_bootstrap_inner", _begin_thread)
     # torch's fused attention layers ask this, and would leave their fast path, which also zeroes the padding.
     patches.wrap(torch.overrides, "has_torch_function", _call_untracked, rebind=False)
