@@ -30,4 +30,6 @@ def _show(wrapped: Any, _: Any, args: Any, kwargs: Any) -> None:
     if frames.owner(frame) == frames.OURS:
         return wrapped(*args, **kwargs)
     module, registry = frame.f_globals.get("__name__"), frame.f_globals.setdefault("__warningregistry__", {})
-    warnings.warn_explicit(message.message, message.category, frame.f_code.co_filename, frame.f_lineno, module, registry)
+    warnings.warn_explicit(
+        message.message, message.category, frame.f_code.co_filename, frame.f_lineno, module, registry
+    )

@@ -61,7 +61,7 @@ def test_a_device_keeps_its_placement_however_it_is_passed_on():
     for spelling in (torch.device(device), copy.deepcopy(device), device.type, str(device), torch.device(str(device))):
         moved = host.to(spelling)
         assert not shared(moved, host) and not shared(moved.cpu(), moved)
-    assert {device: 1}[torch.device("cuda:0")] == 1 and torch.device("cpu") not in {device: 1}
+    assert {device: 1}[torch.device("cuda:0")] == 1 and {device: 1}.get(torch.device("cpu")) is None
     assert host.to(pickle.loads(pickle.dumps(device))).get_device() == 0
 
 

@@ -293,6 +293,21 @@ def test_a_checkpoint_keeps_each_tensors_gpu():
     assert load({"cuda:1": "cuda:0"}) == [0, HOST, 0] and load(lambda storage, _: storage) == [HOST] * 3
 
 
+def test_a_tensor_sent_to_another_process_stays_on_its_gpu_and_is_shared():
+    def work():
+        received, host = inbox.get()
+        received.cuda(1).add_(1)
+        host.cuda().add_(1)
+
+    context = torch.multiprocessing.get_context("fork")
+    inbox, sent = context.SimpleQueue(), (on_gpu(1), torch.ones(2))
+    worker = context.Process(target=work)
+    worker.start()
+    inbox.put(sent)
+    worker.join()
+    assert [each.tolist() for each in sent] == [[2, 2], [1, 1]]
+
+
 def test_every_creation_and_transfer_is_logged_and_no_result_is():
     x, host, net = on_gpu(), torch.ones(3), nn.Linear(2, 1).cuda()
     before = len(logged())

@@ -11,6 +11,7 @@ import importlib
 import inspect
 import re
 import sys
+from multiprocessing.reduction import ForkingPickler
 from operator import attrgetter
 from typing import Any
 
@@ -76,12 +77,16 @@ is_own_memory = _find("UntypedStorage.resizable", lambda storage: True)
 storage_use_count = _find("_C._storage_Use_Count", lambda address: 0) if CAN_TELL_OWN_MEMORY else lambda address: 0
 gpu_count = _find("_C._cuda_getDeviceCount", int)
 size_of_dtype = attrgetter("itemsize") if _has("dtype.itemsize") else _find("_utils._element_size")
+process_reducers = vars(ForkingPickler)["_extra_reducers"]
 tensor_types = _find("_tensor_classes")
 storage_restorers = _find("serialization._package_registry")
 function_mode_count = _find("_C._len_torch_function_stack", lambda: 0)
 function_mode_at = _find("_C._get_function_stack_at")
 push_mode = _find("_C._push_on_torch_function_stack")
 pop_mode = _find("_C._pop_torch_function_stack")
+if _has("_C._set_torch_function_mode"):
+    # In 1.13 the stack has a switch of its own, which these two keep in step.
+    push_mode, pop_mode = _find("overrides._push_mode"), _find("overrides._pop_mode")
 FunctionMode = _find("overrides.TorchFunctionMode", object)
 is_any_autocast_enabled = _find(
     "_C._is_any_autocast_enabled", lambda: C.is_autocast_enabled() or C.is_autocast_cpu_enabled()

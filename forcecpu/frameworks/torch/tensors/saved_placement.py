@@ -7,11 +7,14 @@ from __future__ import annotations
 
 import json
 import threading
+from functools import partial
 from typing import Any
 
 import torch
 
+from .... import pickling
 from ....patching.patches import Patches
+from .. import compat
 from ..core import devices, placement
 from ..core.triggers import first_request
 
@@ -57,6 +60,9 @@ def _install_for_gpu_tensors(patches: Patches) -> None:
     patches.wrap(torch.storage, "_load_from_bytes", _unpickle, rebind=False)
     for kind in (torch.UntypedStorage, torch.TypedStorage):
         patches.wrap(kind, "__reduce__", _pickle)
+    reducers, kind = compat.process_reducers, torch.UntypedStorage
+    patches.on_undo(partial(reducers.__setitem__, kind, reducers[kind]))
+    reducers[kind] = partial(_send, reducers[kind])
 
 
 def _save(wrapped: Any, _: Any, args: Any, kwargs: Any) -> None:
@@ -110,6 +116,14 @@ def _pickle(wrapped: Any, storage: Any, args: Any, kwargs: Any) -> Any:
     rebuild, (data,) = wrapped(*args, **kwargs)
     gpu = placement.of_storage(_untyped(storage))
     return rebuild, (data + _TRAILER + bytes([gpu.index]) if gpu else data,)
+
+
+def _send(reduce: Any, storage: Any) -> Any:
+    """Processes share a GPU tensor's memory, as they do through CUDA."""
+    rebuild, args = reduce(storage)
+    if gpu := placement.of_storage(storage):
+        return torch.serialization.default_restore_location, (pickling.Call(rebuild, *args), gpu.name)
+    return rebuild, args
 
 
 def _unpickle(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
