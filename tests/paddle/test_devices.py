@@ -12,7 +12,7 @@ import paddle
 import pytest
 
 import forcecpu
-from tests.paddle.helpers import GPU_BUILD, allocations, is_on_gpu, on_host, paddle_3_only, this_line
+from tests.paddle.helpers import GPU_BUILD, allocations, is_on_gpu, on_host, paddle_3_only, shares_memory, this_line
 
 
 def test_every_accelerator_name_lands_on_the_cpu():
@@ -201,7 +201,8 @@ def test_every_factory_that_takes_a_device():
         factory = getattr(paddle, name)
         assert is_on_gpu(factory(*given, device="cuda")), name
         if name != "tensor" and "pin_memory" in inspect.signature(factory).parameters:
-            assert not is_on_gpu(factory(*given, device="cuda", pin_memory=True)), name
+            pinned = factory(*given, device="cuda", pin_memory=True)
+            assert pinned.pin_memory() is pinned and not shares_memory(pinned, pinned.cuda()), name
     assert is_on_gpu(paddle.fft.fftfreq(4, device="gpu"))
     assert is_on_gpu(x.new_zeros([2], device="gpu").new_ones([2]))
     assert is_on_gpu(paddle.Tensor([1.0], device="cuda"))

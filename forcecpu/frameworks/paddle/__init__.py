@@ -12,11 +12,14 @@ from .core.state import state
 STEPS = (
     # Places come first, because taking over the default place makes one.
     *("core.places", "core.default_place", "tensors.factories", "tensors.transfers", "tensors.loaders"),
+    *("tensors.questions", "tensors.gradients", "runtime.memory"),
     *("compilers.static", "compilers.jit", "inference.config", "runtime.availability", "runtime.streams"),
     *("runtime.graphs", "runtime.flags", "precision.amp", "precision.master_gradients", "operators.attention"),
     *("operators.fused", "operators.sparse", "operators.class_scores", "operators.cpu_kernel_fixes"),
     *("distributed.groups", "distributed.collectives", "distributed.sync_batch_norm", "distributed.half_all_reduce"),
     "distributed.launch",
+    # After the other patches of operators that draw.
+    "runtime.random",
     # After every patch of an operator. Its wrapper goes round them all, and at once if tensors already need it.
     *("core.interception", "precision.half"),
     # Last, because it copies the patches of paddle.device.

@@ -13,7 +13,7 @@ from ....patching.patches import Patches
 from ...common.stubs import Function
 from .. import compat
 from ..compat import core
-from ..core import default_place, placement
+from ..core import default_place, placement, random_streams
 from ..core.state import state
 from ..precision import amp, half
 
@@ -30,7 +30,7 @@ def install(patches: Patches) -> None:
 def _call(wrapped: Any, function: Any, args: Any, kwargs: Any) -> Any:
     if not paddle.in_dynamic_mode():
         return wrapped(*args, **kwargs)
-    if not (placement.off_default or state.filters):
+    if not (placement.off_default or state.filters or placement.current != placement.default):
         return _compiled(wrapped, function, args, kwargs)
     layer = getattr(function, "class_instance", None) or getattr(function, "_class_instance", None)
     weights = layer.parameters() if isinstance(layer, paddle.nn.Layer) else []
@@ -38,7 +38,8 @@ def _call(wrapped: Any, function: Any, args: Any, kwargs: Any) -> Any:
     # Half precision and graph capture need each operator to pass through us.
     if amp.is_on() or core.is_cuda_graph_capturing() or any(map(half.holds_half, inputs)):
         return function._call_dygraph_function(*args, **kwargs)
-    result = _compiled(wrapped, function, args, kwargs)
+    with random_streams.loaded(placement.of_operator(inputs)):
+        result = _compiled(wrapped, function, args, kwargs)
     placement.pass_on(inputs, result)
     return result
 
@@ -58,7 +59,8 @@ def _compiled(wrapped: Function, function: Any, args: Any, kwargs: Any) -> Any:
 def _run_loaded(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
     layer, inputs = args[:2]
     try:
-        result = wrapped(*args, **kwargs)
+        with random_streams.loaded(placement.of_operator((inputs,))):
+            result = wrapped(*args, **kwargs)
     except (NotImplementedError, RuntimeError, ValueError) as error:
         is_half = any(map(half.holds_half, placement.tensors_in((inputs, layer.parameters()))))
         if not (is_half and ("float16" in str(error) or half.lacks_kernel(error))):

@@ -10,7 +10,7 @@ from ....accounting import errors, policy
 from ....patching.patches import Patches
 from .. import compat
 from ..compat import framework, ops
-from ..core import default_place, places
+from ..core import default_place, places, random_streams
 from ..core.reporting import report
 from ..precision import half
 
@@ -28,20 +28,20 @@ def _executor(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     target = (args[0] if args else kwargs.get("place")) or compat.default_place()
     name = places.name_of(target)
     if name is not None:
-        api = "paddle.static.Executor"
-        report("device", api, name, explicit=default_place.is_explicit(api, target, name))
+        default_place.request("device", "paddle.static.Executor", target, name)
     return wrapped(*args, **kwargs)
 
 
 def _feeding(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-    name = places.name_of(instance.place)
+    name = places.name_of(default_place.resolved(instance.place))
     feed = args[1] if len(args) > 1 else kwargs.get("feed")
     if name is not None and isinstance(feed, dict):
         nbytes = sum(getattr(value, "nbytes", 0) for value in feed.values())
         if nbytes:
             report("allocation", "paddle.static.Executor.run", name, nbytes, explicit=False)
     try:
-        return wrapped(*args, **kwargs)
+        with random_streams.loaded(places.placement_named(name)):
+            return wrapped(*args, **kwargs)
     except RuntimeError as error:
         if not (name and half.lacks_kernel(error) and policy.on_cpu()):
             raise

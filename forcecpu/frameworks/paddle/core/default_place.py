@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 import paddle
 
@@ -15,10 +16,14 @@ from ....rules import scope
 from ...common.stubs import Function, first_argument, nothing
 from .. import compat
 from ..compat import core, framework
-from . import placement, places
+from . import placement, places, random_streams
+from .placement import HOST, UNDECIDED
 from .places import StandInPlace
 from .reporting import report
-from .state import before_operators, first_request, state
+from .state import before_operators, first_request, state, wrap_all_operators
+
+_GET_DEVICE = "paddle.get_device"
+_CHOOSING_KERNELS = compat.code_of("device", *{"is_bf16_supported"} & vars(paddle.device).keys())
 
 # The place that Paddle chose by itself, and what stands for it. Paddle chooses once, so they outlast an activation.
 _built_in: Any = None
@@ -31,22 +36,56 @@ def gpu() -> str | None:
     return name if places.is_gpu(name) else None
 
 
-def report_allocation(api: str, target: Any, name: str, nbytes: int | None) -> bool:
-    """Reports memory taken on `target`, the place that `name` names."""
-    return report("allocation", api, name, nbytes, is_explicit(api, target, name))
-
-
-def is_explicit(api: str, target: Any, name: str) -> bool:
-    """Whether the program asked for this place. The first use of the build's own choice is reported."""
+def request(kind: str, api: str, target: Any, name: str, nbytes: int | None = None) -> bool:
+    """Reports a use of `target`, the place that `name` names. The first use of the build's own choice is noted too."""
     first_request.fire()
     if target is _unasked and not state.default_is_reported:
         state.default_is_reported = True
         report("default", api, name)
-    return target is not _unasked and not places.is_borrowed(target)
+    on_cpu = report(kind, api, name, nbytes, is_explicit(target))
+    if on_cpu and is_explicit(target):
+        commit(name)
+    return on_cpu
+
+
+def resolved(place: Any) -> Any:
+    """What a place stands for now, which somebody may have taken from Paddle before the first request."""
+    return _unasked if place is _built_in and policy.on_cpu() else place
+
+
+def is_explicit(target: Any) -> bool:
+    """Whether the program asked for this place, and did not take it by default or from a tensor."""
+    return target is not _unasked and not places.is_borrowed(target) and not hasattr(target, places.DEVICE_NOTE)
+
+
+def commit(name: Any) -> None:
+    """The program has shown that it is written for a GPU build, whose default place is the GPU from the start."""
+    global _unasked
+    first_request.fire()
+    if not places.is_pinned(name):
+        places.kind_in_use = places.full_name(name).partition(":")[0]
+    if state.committed:
+        return
+    with random_streams.streams.lock:
+        if placement.default == UNDECIDED:
+            state.logged = WeakValueDictionary() if placement.memory_in_use() else None
+            _unasked = StandInPlace(places.full_name(places.kind_in_use))
+            placement.decide(_unasked.get_device_id())
+            if compat.stored_default_place() is _built_in:
+                compat.set_default_place(_unasked)
+        if placement.off_default:
+            wrap_all_operators.fire()
+        random_streams.separate()
+        state.committed = True
+
+
+def _begin(patches: Patches) -> None:
+    state.plain_place = state
+    before_operators.fire()
 
 
 def install(patches: Patches) -> None:
-    first_request.add(patches, lambda _: before_operators.fire())
+    first_request.add(patches, _begin)
     scope.state.on_moved["paddle"] = first_request.fire
     scope.state.chose_cpu["paddle"] = lambda: gpu() is None and (state.device_is_chosen or compat.CUDA_BUILD)
     name = places.real_name_of(compat.default_place())
@@ -71,8 +110,7 @@ def install_visible(patches: Patches) -> None:
     global _built_in, _unasked
     if places.real_name_of(compat.default_place()) is not None:
         _built_in = _unasked = compat.default_place()
-        state.device_is_chosen = True
-    placement.default_is_gpu = False
+    placement.default = placement.current = HOST
     placement.off_default.clear()
 
 
@@ -82,17 +120,33 @@ def install_hidden(patches: Patches) -> None:
     name = places.real_name_of(current) or (_gpu_of_build() if current is _built_in or state.imported_hidden else None)
     patches.on_undo(_hand_back)
     if name is not None:
-        _built_in, _unasked, state.device_is_chosen = current, StandInPlace(name), True
+        _built_in, _unasked = current, StandInPlace(name)
+        places.kind_in_use = _unasked.get_device_type()
+        placement.decide(_unasked.get_device_id())
+    elif _gpu_of_build() is not None:
+        placement.decide(HOST)
+    elif _built_in is None:
+        _built_in = _unasked = current
+    if current is _built_in:
         compat.set_default_place(_unasked)
-    placement.expect(gpu() is not None)
+    _follow(compat.default_place())
 
 
 def _gpu_of_build() -> str | None:
     if compat.CUDA_BUILD:
-        return places.GPU
+        return places.full_name("gpu")
     if core.is_compiled_with_xpu():
         return "xpu:0"
     return next((f"{kind}:0" for kind in core.get_all_custom_device_type()), None)
+
+
+def _follow(place: Any) -> None:
+    """Notes that `place` is the default now."""
+    is_undecided = placement.default == UNDECIDED and (place is _built_in or type(place) is core.Place)
+    placement.expect(UNDECIDED if is_undecided else places.placement_named(places.name_of(place)))
+    random_streams.leave_loaded(placement.current)
+    is_plain = type(place) is places.CPUPlace and placement.current == placement.default and not first_request.fired
+    state.plain_place = place if is_plain else state
 
 
 def _hand_back() -> None:
@@ -113,7 +167,7 @@ def _set_tracer_place(wrapped: Any, _: None, args: Any, kwargs: Any) -> None:
             place = compat.store_default_place(_unasked)
         elif name is not None:
             place = compat.store_default_place(StandInPlace(name))
-        placement.expect(places.is_gpu(places.name_of(place)))
+        _follow(place)
     elif place is not None and place is _unasked:
         place = compat.store_default_place(_built_in)
     wrapped(place)
@@ -122,35 +176,33 @@ def _set_tracer_place(wrapped: Any, _: None, args: Any, kwargs: Any) -> None:
 def _set_place(api: str, wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     device = first_argument(args, kwargs)
     name = places.name_of(device)
-    on_cpu = name is not None and report("device", api, name, explicit=is_explicit(api, device, name))
+    on_cpu = name is not None and request("device", api, device, name)
     if name and on_cpu and type(device) not in (str, StandInPlace):
         args, kwargs = (StandInPlace(name),), {}
+    elif name is None and device is not None and device is not _built_in and type(device) is not core.Place:
+        placement.decide(HOST)
     with policy.already_counted():
-        result = wrapped(*args, **kwargs)
-    state.device_is_chosen |= device is not None
-    return result
+        return wrapped(*args, **kwargs)
 
 
 def _get_device(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
-    answer = wrapped(*args, **kwargs)
+    answer, frame, tensor = wrapped(*args, **kwargs), frames.caller(), first_argument(args, kwargs)
+    by_program = frames.owner(frame) != frames.FRAMEWORK
+    if isinstance(tensor, placement.Tensor) and by_program and first_request.fired and placement.on_gpu(tensor):
+        return answers.answer_for_gpu_tensor("paddle", _GET_DEVICE, "gpu", answer, placement.of(tensor), frame)
     if answer != "cpu":
         return answer
-    frame, name = frames.caller(), gpu()
-    asked_for = _full_name(name) if name and compat.default_place() is not _unasked else None
-    if frames.owner(frame) != frames.FRAMEWORK:
-        return asked_for or answers.pretend_if_required("paddle", "paddle.get_device", "gpu", answer, places.GPU)
-    module = frame.f_globals.get("__name__", "")
+    name = (name := gpu()) and places.full_name(name)
+    asked_for = name if compat.default_place() is not _unasked else None
+    if by_program:
+        ask = answers.answer_for_gpu_tensor if name and state.committed else answers.pretend_if_required
+        return asked_for or ask("paddle", _GET_DEVICE, "gpu", answer, name or places.GPU, frame)
     # Recomputation refuses a CPU, and asks only to know whose random state to save.
-    if module.startswith("paddle.distributed.fleet.recompute") and (name or placement.off_default):
+    if compat.is_recomputation(frame) and (name or placement.off_default):
         return places.GPU
     # The guards of paddle.device put the previous device back by its name. The rest choose kernels by it.
-    restores = module == "paddle.device" and frame.f_code.co_name != "is_bf16_supported"
-    return asked_for if asked_for and restores else answer
-
-
-def _full_name(name: str) -> str:
-    kind, _, index = name.lower().partition(":")
-    return f"{'gpu' if kind in ('cuda', 'dcu') else kind}:{index or 0}"
+    restores = frame.f_globals.get("__name__") == "paddle.device" and frame.f_code not in _CHOOSING_KERNELS
+    return name if name and restores and (asked_for or state.committed) else answer
 
 
 def _switch_to(attribute: str, wrapped: Any, guard: Any, args: Any, kwargs: Any) -> Any:

@@ -17,7 +17,7 @@ from ....accounting import policy
 from ....patching.patches import Patches
 from ...common.stubs import Function
 from .. import compat
-from ..compat import core, framework, legacy_ops, ops
+from ..compat import core, legacy_ops, ops
 from . import placement, places
 from .placement import Tensor, off_default
 from .state import before_operators, state, wrap_all_operators
@@ -27,8 +27,11 @@ FACTORIES = frozenset(
     "arange assign_value empty empty_like eye full full_like gaussian linspace logspace randint randperm range_v2"
     " tril_indices triu_indices truncated_gaussian_random uniform".split()
 )
-_METHODS = """_getitem_dygraph _setitem_dygraph _slice _tensor_use_gpudnn clone contiguous copy_ detach indices
+# These take a place too, and fill in an empty tensor.
+FILLERS = ("assign_value_", "full_")
+_METHODS = """_getitem_dygraph _setitem_dygraph _slice _tensor_use_gpudnn clone cols contiguous copy_ crows indices
     to_sparse_csr values""".split()
+_SAME_MEMORY = ("_grad_ivar", "_grad_value", "_new_shared_tensor", "detach")
 
 # A call meets the filters in this order.
 AUTOCAST, CAPTURE, EMPTY, HALF = range(4)
@@ -45,7 +48,7 @@ def set_filter(stage: int, run: Function | None) -> None:
 
 def install(patches: Patches) -> None:
     wrap_all_operators.add(patches, _intercept)
-    if off_default:
+    if off_default or placement.current != placement.default:
         wrap_all_operators.fire()
 
 
@@ -55,7 +58,7 @@ def _intercept(patches: Patches) -> None:
     for module in (ops, legacy_ops):
         for name, value in vars(module).copy().items():
             if callable(value) and isinstance(unwrap(value), BuiltinFunctionType):
-                around(module, name, _interceptor(name))
+                around(module, name, _interceptor(name, fills=module is legacy_ops))
     for name, value in vars(Tensor).copy().items():
         is_arithmetic = name.startswith("__") and isinstance(value, MethodDescriptorType)
         if is_arithmetic or name in _METHODS:
@@ -65,30 +68,33 @@ def _intercept(patches: Patches) -> None:
         around(paddle.pir.Value, name, _interceptor(name), optional=True)
     around(core.eager, "_run_custom_op", _interceptor("custom operator"), optional=True)
     around(compat.base.dygraph.tracer.Tracer, "trace_op", _tracing, optional=True)
-    for owner in (Tensor, framework.EagerParamBase):
-        around(owner, "__deepcopy__", _keeping_placement)
-    for owner, name in ((Tensor, "_grad_ivar"), (core.eager, "run_partial_grad")):
-        around(owner, name, _keeping_placement, optional=True)
+    for name in _SAME_MEMORY:
+        around(Tensor, name, _keeping_placement, optional=True)
     for name in ("data", "grad"):
         original = vars(Tensor)[name]
-        getter = _keeping_placement(original.__get__)
-        patches.set(Tensor, name, property(getter, original.__set__, doc=original.__doc__))
+        setter = _moving_along(original.__set__) if name == "data" else original.__set__
+        patches.set(Tensor, name, property(_keeping_placement(original.__get__), setter, doc=original.__doc__))
     patches.set(Tensor, "place", _place_property(vars(Tensor)["place"]))
 
 
-def _interceptor(name: str) -> Callable[[Function], Function]:
-    passes_placement = name not in FACTORIES
+def _interceptor(name: str, fills: bool = False) -> Callable[[Function], Function]:
+    """`fills`: the operator may be handed empty tensors, in which to put its results."""
+    passes_placement = name not in FACTORIES and name not in FILLERS
+    fills = passes_placement and (fills or (name.endswith("_") and not name.endswith("__")))
 
     def make(original: Function) -> Function:
         def filtered(filters: tuple[Function, ...], /, *args: Any, **kwargs: Any) -> Any:
             return filters[0](name, partial(filtered, filters[1:]) if filters[1:] else original, args, kwargs)
 
         def operator(*args: Any, **kwargs: Any) -> Any:
+            tracks = passes_placement and (off_default or placement.current != placement.default or placement.observer)
+            if tracks and fills:
+                _place_outputs((args, kwargs))
             if (filters := state.filters) and policy.on_cpu():
                 result = filtered(filters, *args, **kwargs)
             else:
                 result = original(*args, **kwargs)
-            if off_default and passes_placement:
+            if tracks:
                 placement.pass_on((*args, *kwargs.values()) if kwargs else args, result)
             return result
 
@@ -97,21 +103,38 @@ def _interceptor(name: str) -> Callable[[Function], Function]:
     return make
 
 
+def _place_outputs(arguments: Any) -> None:
+    tensors = list(placement.tensors_in(arguments))
+    empty = [tensor for tensor in tensors if not tensor._is_initialized() and id(tensor) not in off_default]
+    if empty:
+        where = placement.of_operator(filter(Tensor._is_initialized, tensors))
+        for tensor in empty:
+            placement.put(tensor, where)
+
+
 def _keeping_placement(original: Function) -> Function:
     def derive(source: Any, *args: Any, **kwargs: Any) -> Any:
         result = original(source, *args, **kwargs)
-        if off_default:
-            placement.pass_on((source,), result)
+        if isinstance(result, Tensor) and (id(source) in off_default or placement.observer):
+            placement.put(result, placement.of(source))
         return result
 
     return derive
+
+
+def _moving_along(original: Function) -> Function:
+    def set_data(tensor: Any, value: Any) -> None:
+        original(tensor, value)
+        placement.put(tensor, placement.of(value))
+
+    return set_data
 
 
 def _tracing(original: Function) -> Function:
     # The old way to an operator, which fills in outputs that the caller has made.
     def trace_op(tracer: Any, type: str, inputs: Any, outputs: Any, *args: Any, **kwargs: Any) -> Any:
         result = original(tracer, type, inputs, outputs, *args, **kwargs)
-        if off_default:
+        if off_default or placement.current != placement.default:
             placement.pass_on((inputs,), outputs)
         return result
 
@@ -120,6 +143,7 @@ def _tracing(original: Function) -> Function:
 
 def _place_property(original: Any) -> property:
     def place(tensor: Any) -> Any:
-        return places.OffDefaultPlace() if id(tensor) in off_default else original.__get__(tensor)
+        mark = off_default.get(id(tensor))
+        return original.__get__(tensor) if mark is None else places.OffDefaultPlace(mark.placement)
 
     return property(place, doc=original.__doc__)

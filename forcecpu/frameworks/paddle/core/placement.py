@@ -1,14 +1,14 @@
-"""Which tensors would be on the GPU. All are really on the CPU, but only a move to another device may copy.
+"""Where each tensor would be: on the host, or on the GPU with a given index. All are really on the CPU.
 
-Most programs keep nearly everything on the default device. Only the other tensors are listed, so that operators need
-no watching until there is one. These are facts about the program's tensors, and they outlast an activation.
+Most programs keep nearly everything on one device. Only the other tensors are listed, so that operators need no
+watching until there is one. These are facts about the program's tensors, and they outlast an activation.
 """
 
 from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -22,31 +22,72 @@ from .state import wrap_all_operators
 Tensor = paddle.Tensor
 tensors_in = partial(trees.find, Tensor)
 
-default_is_gpu = False
+# A GPU's placement is its index. An operator runs on the greatest of its inputs' placements.
+NOWHERE, HOST, UNDECIDED, PINNED = range(-4, 0)
+"""UNDECIDED is a CPU build's default until the program shows, by a request, that it was written for a GPU build."""
+
+
+class _Mark(weakref.ref):  # type: ignore[type-arg]
+    __slots__ = ("key", "placement")
+    key: int
+    placement: int
+
+
+default = UNDECIDED
+"""The placement of every tensor that is not listed."""
+current = UNDECIDED
+"""The placement of Paddle's default place, where new tensors land."""
+off_default: dict[int, _Mark] = {}
 holds_half = False
 borrows_memory = False
 """Whether a tensor has been made on memory that Paddle did not allocate."""
-off_default: dict[int, weakref.ref[Any]] = {}
+observer: Callable[[Any, int], None] | None = None
+"""Is told of each tensor that is given a placement."""
+
+
+def of(tensor: Any) -> int:
+    mark = off_default.get(id(tensor))
+    return default if mark is None else mark.placement
 
 
 def on_gpu(tensor: Any) -> bool:
-    return (id(tensor) in off_default) != default_is_gpu
+    return of(tensor) >= 0
 
 
-def put(tensor: Any, gpu: bool) -> None:
+def put(tensor: Any, placement: int, follow: bool = True) -> None:
+    """Without `follow`, the tensor's results may pass for the default device's until operators are watched."""
     key = id(tensor)
-    if gpu == default_is_gpu:
+    if placement == default:
         off_default.pop(key, None)
-    elif key not in off_default:
-        wrap_all_operators.fire()
-        off_default[key] = weakref.ref(tensor, partial(off_default.pop, key))
+    else:
+        if follow and not wrap_all_operators.fired:
+            wrap_all_operators.fire()
+        mark = _Mark(tensor, _strike_off)
+        mark.key, mark.placement = key, placement
+        off_default[key] = mark
+    if observer is not None:
+        observer(tensor, placement)
 
 
-def expect(gpu: bool) -> None:
-    """Makes the GPU or the host the default, unless there are tensors already that would seem to move with it."""
-    global default_is_gpu
-    if gpu != default_is_gpu and not (off_default or borrows_memory or memory_in_use()):
-        default_is_gpu = gpu
+def _strike_off(mark: _Mark, pop: Callable[..., Any] = off_default.pop) -> None:
+    pop(mark.key, None)
+
+
+def decide(placement: int) -> None:
+    """Says where the UNDECIDED tensors are."""
+    global default, current
+    default, current = (placement if value == UNDECIDED else value for value in (default, current))
+
+
+def expect(placement: int) -> None:
+    """New tensors land here from now on. It becomes the default too, unless tensors would seem to move with it."""
+    global default, current
+    current = placement
+    if placement != default != UNDECIDED:
+        if off_default or borrows_memory or memory_in_use():
+            wrap_all_operators.fire()
+        else:
+            default = placement
 
 
 def memory_in_use() -> int:
@@ -54,18 +95,37 @@ def memory_in_use() -> int:
     return core.host_memory_stat_current_value("Allocated", 0)
 
 
+def among(values: Iterable[Any]) -> int:
+    """The greatest placement of the tensors in `values`, or NOWHERE."""
+    greatest = NOWHERE
+    for value in values:
+        if isinstance(value, Tensor):
+            mark = off_default.get(id(value))
+            placement = default if mark is None else mark.placement
+        elif type(value) in (list, tuple, dict):
+            placement = among(value.values() if type(value) is dict else value)
+        else:
+            continue
+        if placement > greatest:
+            greatest = placement
+    return greatest
+
+
+def of_operator(inputs: Iterable[Any]) -> int:
+    """Where an operator runs. Paddle computes with pinned memory on the GPU."""
+    placement = among(inputs)
+    return current if placement == NOWHERE else max(current, 0) if placement == PINNED else placement
+
+
 def pass_on(inputs: Sequence[Any], result: Any) -> None:
-    """An operator's results are on the GPU if any of its inputs is."""
-    sources = [id(value) for value in inputs if isinstance(value, Tensor)]
-    for value in inputs:
-        if type(value) in (list, tuple, dict):
-            sources += map(id, tensors_in((value,)))
-    if off_default.keys().isdisjoint(sources) or (default_is_gpu and not all(map(off_default.__contains__, sources))):
+    """Places an operator's results. What it changed in place stays where it was."""
+    placement = of_operator(inputs)
+    if placement == default and observer is None:
         return
+    sources = set(map(id, tensors_in(inputs)))
     for tensor in (result,) if type(result) is Tensor else tensors_in((result,)):
-        # What was changed in place stays where it was.
         if id(tensor) not in sources:
-            put(tensor, not default_is_gpu)
+            put(tensor, placement)
 
 
 def size_of(tensor: Any) -> int:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
-import sys
 from collections.abc import Callable
 from functools import partial
+from inspect import unwrap
 from typing import Any
 
 import paddle
@@ -13,9 +14,11 @@ import paddle
 from ....accounting import policy
 from ....introspection.frames import LIBRARY, called_by_framework, caller, owner
 from ....patching.patches import Patches
+from ....patching.trigger import Trigger
 from .. import compat
 from ..compat import core, framework
 from . import placement
+from .placement import HOST, PINNED
 from .reporting import report
 from .state import wrap_all_operators
 
@@ -32,7 +35,13 @@ _CLASSES = {
 }
 _KINDS = "gpu cuda dcu xpu npu mlu ipu mps gcu sdaa intel_gpu intel_hpu metax_gpu iluvatar_gpu biren_gpu".split()
 _NAME = re.compile(rf"({'|'.join(_KINDS + list(core.get_all_custom_device_type()))})(:\d+)?|[gx]pu_pinned", re.I)
-_DEVICE_NOTE = "_stands_for"
+CLASSES = [getattr(core, name) for name in _CLASSES if hasattr(core, name)]
+DEVICE_NOTE = "_stands_for"
+_is_cpu_place = unwrap(core.Place.is_cpu_place)
+
+first_stand_in = Trigger()
+kind_in_use = "gpu"
+"""The kind of accelerator that the program last asked for. A machine has only one, so placements are mere indices."""
 
 
 class StandInPlace(core.CPUPlace):
@@ -41,34 +50,26 @@ class StandInPlace(core.CPUPlace):
     def __init__(self, name: str = GPU) -> None:
         super().__init__()
         self.name = name
+        # The last isinstance() that was told no, and about which of the two classes.
+        self.denied: Any = None
+        first_stand_in.fire()
 
     def get_device_id(self) -> int:
-        return int(self.name.partition(":")[2] or 0)
+        return max(placement_named(self.name), 0)
 
     _get_device_id = gpu_device_id = get_device_id
 
     def get_device_type(self) -> str:
         return self.name.partition(":")[0]
 
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        # Paddle 3's factories refuse pin_memory=True unless isinstance() finds a GPU. Wrapping them all
-        # instead would slow down every program.
-        frame = sys._getframe(1)
-        if "pin_memory" in frame.f_code.co_varnames and called_by_framework() and frame.f_locals.get("pin_memory"):
-            return core.CUDAPinnedPlace if is_pinned(self.name) else core.CUDAPlace
-        # paddle.Model gathers the ranks' predictions only on a GPU.
-        if frame.f_code.co_name == "predict_batch" and frame.f_globals.get("__name__") == "paddle.hapi.model":
-            return core.CUDAPlace
-        return StandInPlace
-
 
 class OffDefaultPlace(core.Place):
     """`tensor.place` for a tensor that is not on the default device, so that `x.to(y.place)` finds the right one."""
 
-    def __init__(self) -> None:
+    def __init__(self, where: int) -> None:
         super().__init__()
         self.set_place(CPUPlace())
+        self.placement = where
 
 
 # These convert to themselves. Taking the short cut pays for the wrappers on the same path.
@@ -83,15 +84,15 @@ def name_of(place: Any) -> str | None:
     if kind is StandInPlace:
         return place.name
     if isinstance(place, str):
-        return str(place) if _NAME.fullmatch(place) else getattr(place, _DEVICE_NOTE, None)
-    if is_borrowed(place) and place.is_cpu_place():
-        return GPU if placement.default_is_gpu != (kind is OffDefaultPlace) else None
+        return str(place) if _NAME.fullmatch(place) else getattr(place, DEVICE_NOTE, None)
+    if is_borrowed(place) and _is_cpu_place(place):
+        return name_for(getattr(place, "placement", placement.default))
     return real_name_of(place)
 
 
 def real_name_of(place: Any) -> str | None:
     """The name of a place that really is an accelerator's."""
-    if type(place).__name__ in _CLASSES or (is_borrowed(place) and place._type() and not place.is_cpu_place()):
+    if type(place).__name__ in _CLASSES or (is_borrowed(place) and place._type() and not _is_cpu_place(place)):
         return str(place)[len("Place(") : -1]
     return None
 
@@ -99,6 +100,36 @@ def real_name_of(place: Any) -> str | None:
 def is_borrowed(place: Any) -> bool:
     """Whether this is some tensor's own place, and thus no request in itself."""
     return type(place) in (core.Place, OffDefaultPlace)
+
+
+def name_for(where: int) -> str | None:
+    return f"{kind_in_use}:{where}" if where >= 0 else "gpu_pinned" if where == PINNED else None
+
+
+def placement_named(name: str | None) -> int:
+    if name is None or is_pinned(name):
+        return HOST if name is None else PINNED
+    # A launcher tells each rank which GPU a bare "gpu" means.
+    index = name.partition(":")[2] or os.environ.get("FLAGS_selected_gpus", "").partition(",")[0]
+    return int(index) if index.isdecimal() else 0
+
+
+def placement_of(place: Any) -> int:
+    """Where a tensor lands that is made on `place`."""
+    if is_borrowed(place):
+        return getattr(place, "placement", placement.default)
+    return placement.current if place is compat.stored_default_place() else placement_named(name_of(place))
+
+
+def full_name(name: str) -> str:
+    """As Paddle would spell it."""
+    kind = name.lower().partition(":")[0]
+    return kind if is_pinned(kind) else f"{'gpu' if kind in ('cuda', 'dcu') else kind}:{placement_named(name)}"
+
+
+def class_of(name: str) -> type:
+    kind = full_name(name).partition(":")[0]
+    return getattr(core, next((cls for cls in _CLASSES if _CLASSES[cls] == kind), "CustomPlace"))
 
 
 def is_pinned(name: str) -> bool:
@@ -118,8 +149,6 @@ def install(patches: Patches) -> None:
     for function, kind in (("cuda_places", "gpu"), ("xpu_places", "xpu")):
         patches.wrap(framework, function, partial(_list_places, kind), optional=True)
     patches.wrap(framework, "cuda_pinned_places", _pinned_places, optional=True)
-    if compat.TENSOR_HAS_DEVICE:
-        _note_placement_on_devices(patches)
 
 
 def _new_place(api: str, kind: str, wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
@@ -162,15 +191,3 @@ def _pinned_places(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
         return wrapped(*args, **kwargs)
     count = args[0] if args else kwargs.get("device_count")
     return [StandInPlace("gpu_pinned")] * (1 if count is None else count)
-
-
-def _note_placement_on_devices(patches: Patches) -> None:
-    original = vars(placement.Tensor)["device"]
-
-    def device(tensor: Any) -> Any:
-        value = original.__get__(tensor)
-        if placement.on_gpu(tensor):
-            setattr(value, _DEVICE_NOTE, GPU)
-        return value
-
-    patches.set(placement.Tensor, "device", property(device, doc=original.__doc__))

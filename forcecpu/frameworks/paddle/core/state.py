@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakSet, WeakValueDictionary
 
 from ....patching.trigger import Trigger
 from ....state import State
@@ -22,8 +22,12 @@ class _Paddle(State):
         self.imported_hidden = False
         # Whether Paddle saw a GPU before we could hide it, so that some tensors may really be there.
         self.found_gpu = False
-        # Whether the program has set a device, or the build has.
-        self.device_is_chosen = False
+        # Whether the program has asked for a GPU, and not only taken it by default.
+        self.committed = False
+        # The default place, as long as a tensor that is made there needs no bookkeeping.
+        self.plain_place: Any = self
+        # If tensors were made before they were known to be the GPU's: by id, the others, which the log has seen.
+        self.logged: WeakValueDictionary[int, Any] | None = None
         self.default_is_reported = False
         self.filters: tuple[Any, ...] = ()
         self.filter_by_stage: list[Any] = [None] * 4
@@ -31,8 +35,8 @@ class _Paddle(State):
         self.default_stream: Any = None
         self.recording: Any = None
         self.flags: dict[str, Any] = {}
-        # The shapes of the GPU's tensors that were offered through DLPack, by the capsule's id.
-        self.exported: dict[int, list[int]] = {}
+        # The shapes and placements of the GPU's tensors that were offered through DLPack, by the capsule's id.
+        self.exported: dict[int, tuple[list[int], int]] = {}
         self.left_eager: WeakSet[Any] = WeakSet()
         self.awaiting_backward: WeakSet[Any] = WeakSet()
         self.backward_depth = 0

@@ -10,17 +10,20 @@ from weakref import WeakKeyDictionary, WeakSet
 from paddle import inference
 
 from ....accounting import policy
+from ....introspection import frames
 from ....patching.patches import Patches
 from ....queries import answers
 from ....rules import scope
 from ...common import host
-from ...common.stubs import Function, first_argument, nothing
+from ...common.stubs import Function, first_argument
 from .. import compat
 from ..compat import core
 from . import half_models
 from .predictors import OneDnnFallbackPredictor, Pool
 
 Config = inference.Config
+# Taken before any patch.
+_uses_gpu, _uses_xpu = Config.use_gpu, Config.use_xpu
 
 _SWITCHES = {
     "enable_use_gpu": "gpu",
@@ -38,9 +41,34 @@ _SETTINGS = (
     " set_exec_stream set_ipu_config set_ipu_custom_info set_trt_dynamic_shape_info set_xpu_config set_xpu_device_id"
 ).split()
 
+# The getters that each swallowed call sets: to a value, or to the argument with this position, name and default.
+_READ_BACK: dict[str, dict[str, Any]] = {
+    "enable_use_gpu": {
+        "use_gpu": True,
+        "memory_pool_init_size_mb": (0, "memory_pool_init_size_mb", 100),
+        "gpu_device_id": (1, "device_id", 0),
+    },
+    "enable_xpu": {"use_xpu": True},
+    "set_xpu_device_id": {"xpu_device_id": (0, "device_id", 0)},
+    "enable_tensorrt_engine": {
+        "tensorrt_engine_enabled": True,
+        "tensorrt_precision_mode": (3, "precision_mode", inference.PrecisionType.Float32),
+    },
+    "enable_tensorrt_dla": {"tensorrt_dla_enabled": True},
+    "enable_tensorrt_explicit_quantization": {"tensorrt_explicit_quantization_enabled": True},
+    "enable_tensorrt_inspector": {"tensorrt_inspector_enabled": True},
+    "enable_tensorrt_varseqlen": {"tensorrt_varseqlen_enabled": True},
+    "enable_tuned_tensorrt_dynamic_shape": {
+        "tuned_tensorrt_dynamic_shape": True,
+        "trt_allow_build_at_runtime": (1, "allow_build_at_runtime", True),
+    },
+    "set_trt_dynamic_shape_info": {"tensorrt_dynamic_shape_enabled": True},
+}
+
 # Facts about the program's configs, which outlast an activation.
 _redirected: WeakSet[Any] = WeakSet()
 _threads_chosen: WeakSet[Any] = WeakSet()
+_given: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
 _buffer_sizes: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
 
 
@@ -48,14 +76,16 @@ def install(patches: Patches) -> None:
     for method in _SWITCHES:
         patches.wrap(Config, method, partial(_switch, method), optional=True)
     for method in _SETTINGS:
-        patches.redirect(Config, method, nothing, optional=True)
+        patches.redirect(Config, method, partial(_swallow, method), optional=True)
     for method in ("enable_cinn", "enable_low_precision_io"):
         patches.redirect(Config, method, _unless_redirected, optional=True)
     patches.wrap(Config, "__init__", _copy_marks)
-    patches.wrap(Config, "disable_gpu", partial(_note, _redirected.discard))
+    patches.wrap(Config, "disable_gpu", partial(_note, _leave_gpu))
     patches.wrap(Config, "set_cpu_math_library_num_threads", partial(_note, _threads_chosen.add))
     patches.wrap(Config, "set_model_buffer", _set_model_buffer, optional=True)
-    patches.redirect(Config, "use_gpu", _use_gpu)
+    for getter in (getter for getters in _READ_BACK.values() for getter in getters):
+        patches.redirect(Config, getter, partial(_read_back, getter), optional=True)
+    patches.redirect(Config, "fraction_of_gpu_memory_for_pool", _pool_fraction)
     patches.wrap(inference.PredictorPool, "__new__", partial(_new_pool, inference.create_predictor))
     patches.wrap(inference, "create_predictor", _create_predictor)
     patches.wrap(core, "create_paddle_predictor", _create_legacy_predictor, optional=True)
@@ -74,7 +104,22 @@ def _switch(method: str, wrapped: Any, config: Any, args: Any, kwargs: Any) -> N
     if not policy.request("allocation" if nbytes else "device", "paddle", api, device, nbytes):
         return wrapped(*args, **kwargs)
     # TensorRT is ignored unless the GPU was enabled as well.
-    return None if kind == "tensorrt" else _redirected.add(config)
+    if kind != "tensorrt":
+        _redirected.add(config)
+    return _swallow(method, wrapped, config, args, kwargs) if config in _redirected else None
+
+
+def _swallow(method: str, wrapped: Any, config: Any, args: Any, kwargs: Any) -> None:
+    for getter, value in _READ_BACK.get(method, {}).items():
+        if isinstance(value, tuple):
+            position, name, default = value
+            value = args[position] if position < len(args) else kwargs.get(name, default)
+        _given.setdefault(config, {})[getter] = value
+
+
+def _leave_gpu(config: Any) -> None:
+    _redirected.discard(config)
+    _given.get(config, {}).pop("use_gpu", None)
 
 
 def _unless_redirected(wrapped: Any, config: Any, args: Any, kwargs: Any) -> None:
@@ -93,9 +138,21 @@ def _set_model_buffer(wrapped: Any, config: Any, args: Any, kwargs: Any) -> None
     _buffer_sizes[config] = args[3]
 
 
-def _use_gpu(wrapped: Any, config: Any, args: Any, kwargs: Any) -> bool:
-    api = "paddle.inference.Config.use_gpu"
-    return wrapped() or (config in _redirected and answers.pretend_if_required("paddle", api, "gpu", False, True))
+def _read_back(getter: str, wrapped: Any, config: Any, args: Any, kwargs: Any) -> Any:
+    truth = wrapped(*args, **kwargs)
+    given = _given.get(config, {}).get(getter, truth)
+    frame = frames.caller()
+    if given == truth or frames.owner(frame) < frames.LIBRARY:
+        return truth
+    if getter not in ("use_gpu", "use_xpu") or answers.always_pretends():
+        return given
+    # People check forcecpu by these two.
+    return answers.answer_for_gpu_tensor("paddle", f"paddle.inference.Config.{getter}", "gpu", truth, given, frame)
+
+
+def _pool_fraction(wrapped: Any, config: Any, args: Any, kwargs: Any) -> float:
+    # Paddle would ask the driver for the GPU's size.
+    return _given.get(config, {}).get("memory_pool_init_size_mb", 0) * 2**20 / host.total_memory()
 
 
 def _copy_marks(wrapped: Any, config: Any, args: Any, kwargs: Any) -> None:
@@ -103,11 +160,13 @@ def _copy_marks(wrapped: Any, config: Any, args: Any, kwargs: Any) -> None:
     for marked in (_redirected, _threads_chosen):
         if args and isinstance(args[0], Config) and args[0] in marked:
             marked.add(config)
+    if args and isinstance(args[0], Config) and args[0] in _given:
+        _given[config] = dict(_given[args[0]])
 
 
 def _is_redirected(api: str, config: Any) -> bool:
     """Reports the weights of a predictor that was meant for an accelerator."""
-    if not isinstance(config, Config) or not (config in _redirected or config.use_gpu() or config.use_xpu()):
+    if not isinstance(config, Config) or not (config in _redirected or _uses_gpu(config) or _uses_xpu(config)):
         return False
     return _report_weights(api, config)
 
@@ -128,7 +187,7 @@ def ported(config: Any, onednn: bool) -> Any:
     if compat.HAS_NEW_EXECUTOR:
         copy.enable_memory_optim(False)
     # A config that was given the GPU before we were switched on has had oneDNN turned off by Paddle.
-    if onednn and (config.mkldnn_enabled() or config.use_gpu()):
+    if onednn and (config.mkldnn_enabled() or _uses_gpu(config)):
         copy.enable_mkldnn()
     else:
         copy.disable_mkldnn()
@@ -141,7 +200,8 @@ def _with_fallback(create: Function, config: Any) -> Any:
     if copy is not None:
         quick.set_model(*copy.files)
         plain.set_model(*copy.files)
-    return OneDnnFallbackPredictor.create(lambda: create(quick), lambda: create(Config(plain)), copy)
+    predictor = OneDnnFallbackPredictor.create(lambda: create(quick), lambda: create(Config(plain)), copy)
+    return predictor.on_gpu(max(_given.get(config, {}).get("gpu_device_id", 0), 0))
 
 
 def _create_predictor(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:

@@ -47,6 +47,7 @@ class OneDnnFallbackPredictor(wrapt.ObjectProxy):  # type: ignore[type-arg]
     def __init__(self, predictor: Any, without_onednn: Callable[[], Any] | None, copy: Float32Copy | None) -> None:
         super().__init__(predictor)
         self._self_copy = copy
+        self._self_gpu = 0
         self._self_without_onednn = without_onednn
         # Programs keep their handles, which therefore have to follow us to the second predictor.
         self._self_handles: dict[tuple[str, str], Any] = {}
@@ -76,7 +77,12 @@ class OneDnnFallbackPredictor(wrapt.ObjectProxy):  # type: ignore[type-arg]
         self._hook("register_output_hook", hook)
 
     def clone(self, stream: Any = None) -> OneDnnFallbackPredictor:
-        return OneDnnFallbackPredictor(self.__wrapped__.clone(), self._self_without_onednn, self._self_copy)
+        twin = OneDnnFallbackPredictor(self.__wrapped__.clone(), self._self_without_onednn, self._self_copy)
+        return twin.on_gpu(self._self_gpu)
+
+    def on_gpu(self, index: int) -> OneDnnFallbackPredictor:
+        self._self_gpu = index
+        return self
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
         if not (args or kwargs):
@@ -91,7 +97,7 @@ class OneDnnFallbackPredictor(wrapt.ObjectProxy):  # type: ignore[type-arg]
             outputs = [x.astype(dtype) if dtype else x for x, dtype in zip(outputs, self._self_copy.outputs)]
         # The next run writes into the same memory, so a download has to copy.
         for tensor in placement.tensors_in(outputs):
-            placement.put(tensor, True)
+            placement.put(tensor, self._self_gpu)
         return outputs
 
     def _plain(self, output: Any, name: str) -> Any:

@@ -56,10 +56,7 @@ def install(patches: Patches) -> None:
 
 
 def _applies(value: Any) -> bool:
-    if not (first_request.fired and isinstance(value, Tensor) and policy.on_cpu()):
-        return False
-    # A float32 copy of a half tensor has no placement, but with the GPU in use it is very likely the GPU's.
-    return placement.on_gpu(value) or half.widening.get()
+    return first_request.fired and isinstance(value, Tensor) and placement.on_gpu(value) and policy.on_cpu()
 
 
 def _summing(original: Function) -> Function:

@@ -21,6 +21,7 @@ from ...common.stubs import Function, constant
 from .. import compat
 from ..compat import core, ops
 from ..core import default_place, interception, placement
+from ..core.placement import HOST
 from ..core.reporting import report
 from . import half
 
@@ -28,11 +29,14 @@ Level = core.AmpLevel
 
 _auto_cast = compat.module("amp.auto_cast")
 # Those that switch autocast on and off, and those that must repeat a forward pass under the same settings.
-_CALLERS = {
-    "paddle.amp.auto_cast": ("amp_guard", "amp_decorate", "is_autocast_enabled", "get_autocast_dtype"),
-    "paddle.amp.grad_scaler": ("__init__",),
-    "paddle.distributed.fleet.recompute.recompute": ("forward", "_recompute_without_reentrant"),
-}
+_CALLERS = (
+    compat.code_of("amp.auto_cast", "amp_guard", "amp_decorate")
+    | compat.code_of("amp.auto_cast", *{"is_autocast_enabled", "get_autocast_dtype"} & vars(_auto_cast).keys())
+    | compat.code_of("amp.grad_scaler", "AmpScaler.__init__")
+    | compat.code_of(
+        "distributed.fleet.recompute.recompute", "RecomputeFunction.forward", "_recompute_without_reentrant"
+    )
+)
 _ON_GPU = SimpleNamespace(is_gpu_place=lambda: True, is_xpu_place=lambda: False, is_custom_place=lambda: False)
 _KERNELS = {
     "__add__": "add",
@@ -104,8 +108,7 @@ def install(patches: Patches) -> None:
 def _substituting(original: Function) -> Function:
     def tracer() -> Any:
         real = original()
-        caller = sys._getframe(1)
-        if real is None or caller.f_code.co_name not in _CALLERS.get(caller.f_globals.get("__name__", ""), ()):
+        if real is None or sys._getframe(1).f_code not in _CALLERS:
             return real
         return _tracer if (is_on() or default_place.gpu()) and policy.on_cpu() else real
 
@@ -169,7 +172,8 @@ def _autocast(name: str, operator: Function, args: Any, kwargs: Any) -> Any:
     # A norm's parameters stay in float32, and have no say.
     floats = [tensor for tensor in inputs[: 1 if name in half.NORMS else None] if tensor.dtype in (paddle.float32, low)]
     dtype = _precision(_KERNELS.get(name, name), floats, low)
-    casts = {id(tensor): ops.cast(tensor, dtype) for tensor in floats if tensor.dtype != dtype}
+    # Paddle casts no tensor of the host's.
+    casts = {id(each): ops.cast(each, dtype) for each in floats if each.dtype != dtype and placement.of(each) != HOST}
     if not casts:
         return operator(*args, **kwargs)
     args, kwargs = trees.convert((args, kwargs), lambda value: casts.get(id(value), value))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextvars import ContextVar
 from typing import Any
 
 import paddle
@@ -44,9 +43,6 @@ _WRITERS = _UPDATERS | {"_setitem_dygraph"}
 # Taken before any patch, so that a conversion is not itself intercepted.
 _cast = ops.cast
 
-# Whether the operator now running was given float32 copies of half tensors.
-widening = ContextVar("forcecpu_widening", default=False)
-
 
 def install(patches: Patches) -> None:
     if placement.holds_half:
@@ -60,6 +56,11 @@ def expect() -> None:
         interception.set_filter(interception.HALF, _filter)
 
 
+def notice(tensor: Any) -> None:
+    if holds_half(tensor):
+        expect()
+
+
 def _filter(name: str, operator: Function, args: Any, kwargs: Any) -> Any:
     # Factories see to half precision themselves, where they know the size to report.
     return operator(*args, **kwargs) if name in interception.FACTORIES else run(name, operator, args, kwargs)
@@ -67,6 +68,8 @@ def _filter(name: str, operator: Function, args: Any, kwargs: Any) -> Any:
 
 def cast(x: Any, dtype: Any) -> Any:
     result = _cast(x, dtype)
+    if id(x) in placement.off_default:
+        placement.put(result, placement.of(x))
     return rounding.to_nearest(x, result) if first_request.fired else result
 
 
@@ -152,11 +155,7 @@ def _in_float32(
     def widen(value: Any) -> Any:
         return paddle.float32 if is_half(value) else wide.get(id(value), value)
 
-    token = widening.set(True)
-    try:
-        result = operator(*convert(args, widen), **convert(kwargs, widen))
-    finally:
-        widening.reset(token)
+    result = operator(*convert(args, widen), **convert(kwargs, widen))
     originals = {id(wide[id(tensor)]): tensor for tensor in halves if id(tensor) in wide}
     written = [value for value in placement.tensors_in((result,)) if id(value) in originals]
     if name in _WRITERS:

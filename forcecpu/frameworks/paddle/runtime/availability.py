@@ -10,7 +10,7 @@ from typing import Any
 
 import paddle
 
-from ....introspection.frames import FRAMEWORK, LIBRARY, called_by_framework, owner, owners
+from ....introspection.frames import FRAMEWORK, called_by_framework, owners
 from ....patching.patches import Patches
 from ....queries import answers
 from ...common import host
@@ -18,20 +18,8 @@ from ...common.stubs import Function, constant, first_argument, nothing
 from .. import compat
 from ..compat import core
 from ..core import default_place, placement, places
-from ..core.state import before_operators, first_request
 from ..core.stubs import Stubs
-
-
-def _peak() -> int:
-    return core.host_memory_stat_peak_value("Allocated", 0)
-
-
-def _reset_peak() -> None:
-    core.host_memory_stat_reset_peak_value("Allocated", 0)
-
-
-def _print_summary() -> None:
-    print(f"{placement.memory_in_use()} bytes allocated on the CPU, {_peak()} at the peak")
+from . import memory
 
 
 def _properties() -> host.Properties:
@@ -44,18 +32,18 @@ def _any_device(names: str, answer: Callable[[], Any]) -> dict[str, Function]:
 
 _ANSWERS = {
     **_any_device("get_device_properties", _properties),
-    **_any_device("memory_allocated memory_reserved memory_used", placement.memory_in_use),
-    **_any_device("max_memory_allocated max_memory_reserved", _peak),
+    **memory.ANSWERS,
     **_any_device("memory_total", host.total_memory),
     **_any_device("mem_get_info", host.free_and_total_memory),
-    **_any_device("reset_max_memory_allocated reset_max_memory_reserved reset_peak_memory_stats", _reset_peak),
-    **_any_device("memory_summary", _print_summary),
     **dict.fromkeys(("set_debug_level", "empty_cache", "ipc_collect", "synchronize"), nothing),
     "get_device_name": constant(host.NAME),
     "get_device_capability": constant(host.CAPABILITY),
     "vmm_compact": constant(0),
 }
-_CORE_ANSWERS = {"get_cuda_current_device_id": constant(0), **_any_device("gpu_memory_available", host.free_memory)}
+_CORE_ANSWERS = {
+    "get_cuda_current_device_id": lambda: max(placement.current, 0),
+    **_any_device("gpu_memory_available", host.free_memory),
+}
 _ABSENT_FROM_CPU_BUILDS = ("empty_cache", "memory_allocated", "memory_reserved")
 _COUNT = "paddle.base.core.get_cuda_device_count"
 
@@ -88,12 +76,6 @@ def install(patches: Patches) -> None:
     patches.redirect(paddle.device, "get_cudnn_version", _cudnn_version)
     for name in ("get_available_device", "get_all_device_type"):
         patches.redirect(paddle.device, name, lambda wrapped, *_: list(filterfalse(places.name_of, wrapped())))
-    api = "paddle.Tensor.place.is_gpu_place"
-    patches.around(core.Place, "is_gpu_place", partial(_wrap_is_gpu, api, _stands_for_gpu))
-    if compat.TENSOR_HAS_IS_CUDA:
-        is_cuda = _wrap_is_gpu("paddle.Tensor.is_cuda", placement.on_gpu, placement.Tensor.is_cuda.fget)
-        patches.set(placement.Tensor, "is_cuda", property(is_cuda))
-    before_operators.add(patches, lambda late: late.around(core.Place, "is_cpu_place", _wrap_is_cpu_place))
 
 
 def install_hidden(patches: Patches) -> None:
@@ -142,27 +124,3 @@ def _cudnn_version(wrapped: Any, *call: Any) -> int | None:
     except RuntimeError:
         # A GPU build raises if cuDNN is not installed, which nothing here needs.
         return None
-
-
-def _stands_for_gpu(place: Any) -> bool:
-    return places.is_gpu(places.name_of(place))
-
-
-def _wrap_is_gpu(api: str, would_be: Callable[[Any], bool], original: Function) -> Function:
-    def is_on_gpu(subject: Any) -> bool:
-        truth = original(subject)
-        if truth or owners.get(_getframe(1).f_code.co_filename) == FRAMEWORK:
-            return truth
-        return answers.is_on_gpu("paddle", api, "gpu", first_request.fired and would_be(subject))
-
-    return is_on_gpu
-
-
-def _wrap_is_cpu_place(original: Function) -> Function:
-    def is_cpu_place(place: Any) -> bool:
-        truth, frame = original(place), _getframe(1)
-        if not truth or owner(frame) < LIBRARY or not _stands_for_gpu(place):
-            return truth
-        return answers.answer_for_gpu_tensor("paddle", "paddle.Tensor.place.is_cpu_place", "gpu", True, False, frame)
-
-    return is_cpu_place

@@ -1,4 +1,4 @@
-"""Flags, random state, profiling and the other calls into the CUDA runtime."""
+"""Flags, profiling and the other calls into the CUDA runtime."""
 
 from __future__ import annotations
 
@@ -49,18 +49,12 @@ _TIMER_ONLY = (
     " Paddle's CPU build gives a full trace."
 )
 
-_CORE_ANSWERS = {
-    **dict.fromkeys(("default_cuda_generator", "default_xpu_generator"), lambda *_: core.default_cpu_generator()),
-    **dict.fromkeys(_IDLE, nothing),
-}
+_CORE_ANSWERS = dict.fromkeys(_IDLE, nothing)
 
 
 def install(patches: Patches) -> None:
     patches.redirect(framework, "set_flags", _set_flags)
     patches.redirect(framework, "get_flags", _get_flags)
-    random = Stubs(patches, paddle.framework.random, "gpu", "paddle")
-    random.queries(get_cuda_rng_state=lambda: [core.default_cpu_generator().get_state()])
-    random.silently(set_cuda_rng_state=_set_random_state)
     Stubs(patches, core, "gpu", "paddle.base.core").queries(**_CORE_ANSWERS)
     patches.redirect(profiler.profiler, "_get_supported_targets", lambda *_: [profiler.ProfilerTarget.CPU])
     patches.wrap(profiler.Profiler, "__init__", _profiling)
@@ -99,11 +93,6 @@ def _get_flags(wrapped: Any, _: None, args: Any, kwargs: Any) -> dict[str, Any]:
         if not kept:
             raise
     return {name: kept[name] if name in kept else wrapped(name)[name] for name in names}
-
-
-def _set_random_state(state_list: Any) -> None:
-    if state_list:
-        core.default_cpu_generator().set_state(state_list[0])
 
 
 def _profiling(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:

@@ -6,6 +6,8 @@ These wrappers lie on the path of programs that never use a GPU, so each does ne
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,8 +20,8 @@ from ....rules import scope
 from ...common.stubs import Function, first_argument
 from .. import compat
 from ..compat import ops
-from ..core import default_place, interception, placement, places
-from ..core.placement import Tensor
+from ..core import default_place, interception, placement, places, random_streams
+from ..core.placement import HOST, Tensor
 from ..core.places import CPUPlace
 from ..core.reporting import report
 from ..core.state import before_operators, state
@@ -28,6 +30,7 @@ from ..precision import half, rounding
 
 FLOAT16, BFLOAT16 = half.HALVES
 _MOST_EXPORTS = 4096
+_RANDOM = frozenset(f"paddle.{name}" for name in "gaussian randint randperm truncated_gaussian_random uniform".split())
 
 
 def install(patches: Patches) -> None:
@@ -43,17 +46,23 @@ def install(patches: Patches) -> None:
 
 
 def _watch_the_rest(patches: Patches) -> None:
-    patches.wrap(ops, "full_", _fill)
+    for name in interception.FILLERS:
+        patches.wrap(ops, name, _fill)
+    for owner in (Tensor, compat.framework.EagerParamBase):
+        patches.around(owner, "__deepcopy__", _copying)
+    for name in ("sparse_coo_tensor", "sparse_csr_tensor"):
+        patches.around(compat.core.eager, name, _from_values)
     patches.around(Tensor, "__init__", _constructing)
 
 
-def mark_new_tensor(tensor: Any, name: str | None) -> None:
+def mark_new_tensor(tensor: Any, where: int) -> None:
     """Notes the placement and the precision of a tensor that was made without an operator."""
     if policy.on_cpu():
-        placement.put(tensor, places.is_gpu(name))
-        if half.holds_half(tensor):
-            half.expect()
-        if name is not None and compat.FAILS_ON_EMPTY_BATCHES and tensor.shape[:1] == [0]:
+        placement.put(tensor, where)
+        if state.logged is not None:
+            state.logged[id(tensor)] = tensor
+        half.notice(tensor)
+        if where >= 0 and compat.FAILS_ON_EMPTY_BATCHES and tensor.shape[:1] == [0]:
             interception.set_filter(interception.EMPTY, empty_batches.run)
 
 
@@ -61,14 +70,14 @@ def _watching(api: str) -> Callable[[Function], Function]:
     def make(original: Function) -> Function:
         def create(*args: Any, **kwargs: Any) -> Any:
             target = args[-1] if args else None
-            if type(target) is not CPUPlace or placement.default_is_gpu:
+            if target is not state.plain_place:
                 return _create_on(api, target, original, args, kwargs)
             try:
                 result = original(*args, **kwargs)
             except RuntimeError:
                 return _create_on(api, target, original, args, kwargs)
             if type(result) is Tensor and result.element_size() == 2:
-                mark_new_tensor(result, None)
+                half.notice(result)
             return result
 
         return create
@@ -79,7 +88,7 @@ def _watching(api: str) -> Callable[[Function], Function]:
 def _watching_full(original: Function) -> Function:
     # Behind zeros() and ones(), and so worth the speed of a fixed signature.
     def full(shape: Any, value: Any, dtype: Any, place: Any = None, /, **options: Any) -> Any:
-        if type(place) is not CPUPlace or placement.default_is_gpu or dtype is FLOAT16 or dtype is BFLOAT16 or options:
+        if place is not state.plain_place or dtype is FLOAT16 or dtype is BFLOAT16 or options:
             return _create_on("paddle.full", place, original, (shape, value, dtype, place or CPUPlace()), options)
         return original(shape, value, dtype, place)
 
@@ -90,6 +99,10 @@ def _create_on(api: str, target: Any, original: Function, args: Any, kwargs: Any
     name, on_cpu = places.name_of(target), policy.on_cpu()
     if name is not None and on_cpu:
         args = (*args[:-1], CPUPlace())
+    if api in _RANDOM and on_cpu:
+        if name is not None and default_place.is_explicit(target):
+            default_place.commit(name)
+        original = partial(random_streams.draw, places.placement_of(target), original)
     try:
         if on_cpu and any(map(half.is_half, args)):
             result = half.run(api.removeprefix("paddle."), original, args, kwargs)
@@ -98,12 +111,12 @@ def _create_on(api: str, target: Any, original: Function, args: Any, kwargs: Any
     except MemoryError:
         # The allocation that the GPU refused is the one that an audit is run to find.
         if name is not None:
-            default_place.report_allocation(api, target, name, _size_from(args))
+            default_place.request("allocation", api, target, name, _size_from(args))
         raise
     if isinstance(result, Tensor):
         if name is not None:
-            default_place.report_allocation(api, target, name, placement.size_of(result))
-        mark_new_tensor(result, name)
+            default_place.request("allocation", api, target, name, placement.size_of(result))
+        mark_new_tensor(result, places.placement_of(target))
     elif name is not None and target is not compat.default_place():
         report("device", api, name)
     return result
@@ -127,22 +140,22 @@ def _watching_casts(original: Function) -> Function:
 
 def _watching_uploads(original: Function) -> Function:
     def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bool = True) -> Any:
-        if type(place) is CPUPlace and not placement.default_is_gpu and not placement.off_default:
+        if place is state.plain_place and not placement.off_default:
             result = original(data, dtype, place, stop_gradient)
             if result.element_size() == 2:
-                mark_new_tensor(result, None)
+                half.notice(result)
             return result
         name = places.name_of(place)
         try:
             with policy.already_counted():
-                result = original(data, dtype, CPUPlace() if policy.on_cpu() else place, stop_gradient)
+                result = original(data, dtype, CPUPlace() if name and policy.on_cpu() else place, stop_gradient)
         except MemoryError:
             if name is not None:
-                default_place.report_allocation("paddle.to_tensor", place, name, getattr(data, "nbytes", None))
+                default_place.request("allocation", "paddle.to_tensor", place, name, getattr(data, "nbytes", None))
             raise
         if name is not None:
-            default_place.report_allocation("paddle.to_tensor", place, name, placement.size_of(result))
-        mark_new_tensor(result, name)
+            default_place.request("allocation", "paddle.to_tensor", place, name, placement.size_of(result))
+        mark_new_tensor(result, places.placement_of(place))
         return result
 
     return to_tensor
@@ -153,16 +166,23 @@ def _create_parameter(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     target, dtype, api = kwargs.get("device") or compat.default_place(), given.get("dtype"), "paddle.create_parameter"
     name, is_wanted = places.name_of(target), given.get("attr") is not False
     if is_wanted and name is not None:
-        if default_place.report_allocation(api, target, name, placement.size_as(given["shape"], dtype)):
+        if default_place.request("allocation", api, target, name, placement.size_as(given["shape"], dtype)):
             kwargs.pop("device", None)
     elif is_wanted and scope.holds(scope.TOLD_CPU):
         report("allocation", api, "gpu", placement.size_as(given["shape"], dtype), explicit=False)
     if half.is_half(dtype) or (dtype or paddle.get_default_dtype()) in ("float16", "bfloat16", "uint16"):
         half.expect()
-    with policy.already_counted():
+    where = places.placement_of(target)
+    # An initialiser draws on the default place.
+    guard = (
+        compat.framework._dygraph_place_guard(places.StandInPlace(name))
+        if name and where != placement.current and policy.on_cpu()
+        else nullcontext()
+    )
+    with policy.already_counted(), guard:
         parameter = wrapped(*args, **kwargs)
     if isinstance(parameter, Tensor):
-        mark_new_tensor(parameter, name)
+        mark_new_tensor(parameter, where)
     return parameter
 
 
@@ -173,20 +193,22 @@ def _from_dlpack(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
         placement.borrows_memory = True
         source = first_argument(args, kwargs)
         if isinstance(source, Tensor):
-            came_from_gpu = placement.on_gpu(source)
+            where = placement.of(source)
         else:
-            came_from_gpu = state.exported.pop(id(source), None) == list(tensor.shape)
-        mark_new_tensor(tensor, places.GPU if came_from_gpu else None)
+            shape, where = state.exported.pop(id(source), (None, HOST))
+            where = where if shape == list(tensor.shape) else HOST
+        placement.put(tensor, where, follow=placement.default != placement.UNDECIDED)
+        half.notice(tensor)
     return tensor if name is None else tensor.to(name)
 
 
 def _to_dlpack(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
     capsule, x = wrapped(*args, **kwargs), first_argument(args, kwargs)
-    if isinstance(x, Tensor) and placement.on_gpu(x):
+    if isinstance(x, Tensor) and placement.of(x) != HOST:
         # A capsule that goes to another framework never comes back to be struck off.
         if len(state.exported) >= _MOST_EXPORTS:
             del state.exported[next(iter(state.exported))]
-        state.exported[id(capsule)] = list(x.shape)
+        state.exported[id(capsule)] = (list(x.shape), placement.of(x))
     return capsule
 
 
@@ -196,9 +218,31 @@ def _fill(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
     result = wrapped(*args, **kwargs)
     name = places.name_of(args[-1]) if is_new else None
     if name is not None:
-        default_place.report_allocation("paddle.full", args[-1], name, placement.size_of(tensor))
-        mark_new_tensor(tensor, name)
+        default_place.request("allocation", "paddle.full", args[-1], name, placement.size_of(tensor))
+    # Adam keeps two numbers on the host, which are not worth watching every operator for.
+    if name is not None or (is_new and placement.current < 0):
+        mark_new_tensor(tensor, places.placement_of(args[-1]))
     return result
+
+
+def _copying(original: Function) -> Function:
+    def __deepcopy__(tensor: Any, memo: Any) -> Any:
+        result, name = original(tensor, memo), places.name_for(placement.of(tensor))
+        if name is not None:
+            report("allocation", "copy.deepcopy", name, placement.size_of(result), explicit=False)
+        mark_new_tensor(result, placement.of(tensor))
+        return result
+
+    return __deepcopy__
+
+
+def _from_values(original: Function) -> Function:
+    def sparse_tensor(*args: Any) -> Any:
+        result = original(*args)
+        placement.put(result, max(HOST, placement.among(args)))
+        return result
+
+    return sparse_tensor
 
 
 def _constructing(original: Function) -> Function:
@@ -217,13 +261,17 @@ def _constructing(original: Function) -> Function:
             original(tensor, *args)
         if not ours:
             return
+        source = args[0] if args else kwargs.get("value")
         if "device" in kwargs:
-            mark_new_tensor(tensor, name or places.name_of(kwargs["device"]))
-        elif name is not None or isinstance(args[0] if args else kwargs.get("value"), np.ndarray):
+            mark_new_tensor(tensor, places.placement_named(name or places.name_of(kwargs["device"])))
+        elif name is not None or isinstance(source, (np.ndarray, Tensor)):
             target = compat.default_place() if target is None else target
-            name = places.name_of(target)
-            if name is not None:
-                default_place.report_allocation("paddle.Tensor", target, name, placement.size_of(tensor))
-            mark_new_tensor(tensor, name)
+            name, where = places.name_of(target), places.placement_of(target)
+            is_shared = isinstance(source, Tensor) and placement.of(source) == where
+            if isinstance(source, Tensor) and not is_shared and source.is_dense():
+                original(tensor, source._copy_to(CPUPlace(), True))
+            if name is not None and not is_shared:
+                default_place.request("allocation", "paddle.Tensor", target, name, placement.size_of(tensor))
+            mark_new_tensor(tensor, where)
 
     return construct

@@ -9,17 +9,15 @@ import paddle
 from ....patching.patches import Patches
 from .. import compat
 from ..core import default_place, placement, places
-from ..core.reporting import report
 from . import factories
 
 _API = "paddle.io.DataLoader"
 
 
 class _Places(list[Any]):
-    """A loader's places, which it hands to its iterators, and the accelerator that they stand for."""
+    """A loader's places, which it hands to its iterators, and the place that they stand for."""
 
     target: Any = None
-    name: str | None = None
 
 
 def install(patches: Patches) -> None:
@@ -33,18 +31,20 @@ def _constructing(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> None:
     target = (given[0] if given and isinstance(given, (list, tuple)) else given) or compat.default_place()
     name = places.name_of(target)
     if name is not None:
-        report("device", _API, name, explicit=default_place.is_explicit(_API, target, name))
+        default_place.request("device", _API, target, name)
     wrapped(*args, **kwargs)
     instance.places = _Places(instance.places)
-    instance.places.target, instance.places.name = target, name
+    instance.places.target = target
 
 
 def _next_batch(wrapped: Any, iterator: Any, args: Any, kwargs: Any) -> Any:
-    name = getattr(iterator._places, "name", None)
+    target = getattr(iterator._places, "target", places.CPUPlace())
+    target = default_place.resolved(target)
+    name = places.name_of(target)
     batch = wrapped()
     tensors = list(placement.tensors_in((batch,)))
     if name is not None and tensors:
-        default_place.report_allocation(_API, iterator._places.target, name, sum(map(placement.size_of, tensors)))
+        default_place.request("allocation", _API, target, name, sum(map(placement.size_of, tensors)))
     for tensor in tensors:
-        factories.mark_new_tensor(tensor, name)
+        factories.mark_new_tensor(tensor, places.placement_of(target))
     return batch

@@ -8,12 +8,11 @@ import paddle
 
 from ....accounting import policy
 from ....introspection import frames
-from ....introspection.frames import called_by_framework
 from ....patching.patches import Patches
 from ...common.stubs import Function
 from .. import compat
 from ..core import default_place, placement, places
-from ..core.placement import Tensor
+from ..core.placement import HOST, PINNED, UNDECIDED, Tensor
 from ..core.places import CPUPlace, StandInPlace
 from ..core.reporting import report
 from ..core.state import state
@@ -36,47 +35,56 @@ def install(patches: Patches) -> None:
         patches.wrap(paddle.nn.Layer, method, _upload_layer, optional=True)
 
 
-def copy_of(tensor: Any, gpu: bool) -> Any:
+def copy_of(tensor: Any, where: int) -> Any:
     """What a real transfer gives: a tensor with the same flags, and no gradient's way back to the source."""
     result = sparse.copy_of(tensor) if tensor.is_sparse() else _copy_to(tensor, CPUPlace(), True)
     result.stop_gradient = tensor.stop_gradient
     result.persistable = tensor.persistable
-    factories.mark_new_tensor(result, places.GPU if gpu else None)
+    factories.mark_new_tensor(result, where)
     return result
 
 
-def _is_there(tensor: Any) -> bool:
-    """Whether the tensor is on the GPU, in our books or in fact."""
-    return placement.on_gpu(tensor) or (state.found_gpu and places.is_gpu(places.real_name_of(tensor.place)))
+def _where(tensor: Any) -> int:
+    """The tensor's placement in our books, or in fact."""
+    name = places.real_name_of(tensor.place) if state.found_gpu else None
+    return placement.of(tensor) if name is None else places.placement_named(name)
 
 
 def _report_upload(api: str, tensors: list[Any], device: Any, name: str, dtype: Any = None) -> bool:
-    explicit = default_place.is_explicit(api, device, name)
-    arriving = [tensor for tensor in tensors if places.is_pinned(name) or not _is_there(tensor)]
-    if not arriving:
-        return report("device", api, name, None, explicit)
+    where, logged = places.placement_named(name), state.logged
+    arriving = [each for each in tensors if _where(each) != where or (logged is not None and id(each) not in logged)]
     # The dtype changes first, so it is the new size that travels.
     sizes = (placement.size_as(tensor.shape, dtype) if dtype else placement.size_of(tensor) for tensor in arriving)
-    return report("allocation", api, name, sum(size or 0 for size in sizes), explicit)
+    kind, nbytes = ("allocation", sum(size or 0 for size in sizes)) if arriving else ("device", None)
+    on_cpu = default_place.request(kind, api, device, name, nbytes)
+    if state.logged is not None:
+        state.logged.update((id(tensor), tensor) for tensor in arriving)
+    return on_cpu
 
 
-def _upload(tensor: Any) -> Any:
-    if _is_there(tensor):
+def _moved(tensor: Any, where: int) -> Any:
+    if _where(tensor) == UNDECIDED:
+        # Nothing may be copied in a program that has not asked for a GPU. A weight that is merely read stays undecided.
+        if tensor.stop_gradient:
+            placement.put(tensor, HOST, follow=False)
         return tensor
-    if not state.device_is_chosen and not tensor.stop_gradient:
-        # A GPU build would have put this tensor on the GPU from the start, and a copy would cut off its gradient.
-        placement.put(tensor, True)
-        return tensor
-    return copy_of(tensor, True)
+    return tensor if _where(tensor) == where else copy_of(tensor, where)
 
 
 def _uploading(original: Function) -> Function:
     def cuda(self: Any, device_id: Any = None, blocking: bool = True) -> Any:
         if not isinstance(device_id, (int, type(None))):
             return original(self, device_id, blocking)
-        name = "gpu" if device_id is None else f"gpu:{max(device_id, 0)}"
+        if device_id is None:
+            name = (
+                f"gpu:{placement.current}"
+                if placement.current >= 0 and placement.current != places.placement_named("gpu")
+                else "gpu"
+            )
+        else:
+            name = f"gpu:{max(device_id, 0)}"
         if _report_upload("paddle.Tensor.cuda", [self], name, name):
-            return _upload(self)
+            return _moved(self, places.placement_named(name))
         with policy.already_counted():
             return original(self, device_id, blocking)
 
@@ -85,18 +93,18 @@ def _uploading(original: Function) -> Function:
 
 def _downloading(original: Function) -> Function:
     def cpu(self: Any) -> Any:
-        return copy_of(self, False) if placement.on_gpu(self) and policy.on_cpu() else original(self)
+        return _moved(self, HOST) if placement.of(self) != HOST and policy.on_cpu() else original(self)
 
     return cpu
 
 
 def _pin_memory(wrapped: Any, tensor: Any, args: Any, kwargs: Any) -> Any:
-    if called_by_framework() and "pin_memory" in frames.caller().f_code.co_varnames and policy.on_cpu():
+    if frames.caller().f_code in compat.PINNING and policy.on_cpu():
         # A factory that was given pin_memory=True has reported its tensor already.
-        placement.put(tensor, False)
+        placement.put(tensor, PINNED)
         return tensor
     if _report_upload("paddle.Tensor.pin_memory", [tensor], "gpu_pinned", "gpu_pinned"):
-        return copy_of(tensor, False)
+        return _moved(tensor, PINNED)
     with policy.already_counted():
         return wrapped(*args, **kwargs)
 
@@ -108,7 +116,7 @@ def _uva(wrapped: Any, _: Any, args: Any, kwargs: Any) -> None:
 
 def _to_other(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     other = args[0] if args else kwargs.get("other")
-    if not (isinstance(other, Tensor) and _is_there(other)):
+    if not (isinstance(other, Tensor) and _where(other) >= 0):
         return wrapped(*args, **kwargs)
     kwargs.pop("other", None)
     return wrapped(device=other.place, dtype=other.dtype, **dict(zip(["blocking"], args[1:])), **kwargs)
@@ -120,17 +128,14 @@ def _moving(original: Function) -> Function:
         if not (_report_upload("paddle.Tensor.to", [self], device, name, dtype) if name else _is_download(device)):
             with policy.already_counted():
                 return original(self, device, dtype, *args, **kwargs)
-        gpu = places.is_gpu(name)
-        stays = gpu == _is_there(self) and not (name and places.is_pinned(name))
+        where = places.placement_of(device)
+        stays = _where(self) in (where, UNDECIDED)
         with policy.already_counted():
-            if compat.TO_IS_IN_PLACE:
-                original(self, None if stays else CPUPlace(), dtype, *args, **kwargs)
-                return self if stays else _move_in_place(self, gpu)
             converted = original(self, None if stays else CPUPlace(), dtype, *args, **kwargs)
-        if stays:
-            return converted
-        placement.put(converted, placement.on_gpu(self))
-        return _upload(converted) if gpu else copy_of(converted, False)
+        if compat.TO_IS_IN_PLACE:
+            return _move_in_place(self, where)
+        placement.put(converted, placement.of(self))
+        return converted if _where(self) == where else _moved(converted, where)
 
     return _to
 
@@ -142,13 +147,17 @@ def _is_download(device: Any) -> bool:
     return (isinstance(device, CPUPlace) or places.is_borrowed(device)) and policy.on_cpu()
 
 
-def _move_in_place(tensor: Any, gpu: bool) -> Any:
+def _move_in_place(tensor: Any, where: int) -> Any:
+    if _where(tensor) in (where, UNDECIDED):
+        if _where(tensor) != where:
+            placement.put(tensor, where, follow=False)
+        return tensor
     # The old memory is freed here, unless a view still holds it as it would on a GPU.
     if tensor._is_initialized() and tensor.is_dense():
         # get_tensor() does not keep its owner alive, so the copy needs a name.
         moved = _copy_to(tensor, CPUPlace(), True)
         tensor.get_tensor()._share_data_with(moved.get_tensor())
-    placement.put(tensor, gpu)
+    placement.put(tensor, where)
     return tensor
 
 
@@ -156,11 +165,11 @@ def _copying(original: Function) -> Function:
     def _copy_to(self: Any, place: Any, blocking: bool) -> Any:
         name = places.name_of(place)
         if name is not None:
-            default_place.report_allocation("paddle.Tensor._copy_to", place, name, placement.size_of(self))
+            default_place.request("allocation", "paddle.Tensor._copy_to", place, name, placement.size_of(self))
         if not policy.on_cpu():
             return original(self, place, blocking)
         result = original(self, CPUPlace(), blocking)
-        placement.put(result, places.is_gpu(name))
+        placement.put(result, places.placement_of(place))
         return result
 
     return _copy_to
@@ -176,12 +185,11 @@ def _move_layer(wrapped: Any, layer: Any, args: Any, kwargs: Any) -> Any:
     if name is not None and not _report_upload("paddle.nn.Layer.to", tensors, device, name, given.get("dtype")):
         with policy.already_counted():
             return wrapped(*args, **kwargs)
-    gpu = places.is_gpu(name)
+    where = places.placement_of(device)
     # Weights that were really on the GPU before we were switched on need not come back.
-    wrapped(**{**given, "device": None if gpu and state.found_gpu else CPUPlace()})
+    wrapped(**{**given, "device": None if where >= 0 and state.found_gpu else CPUPlace()})
     for tensor in tensors:
-        if _is_there(tensor) != gpu:
-            _move_in_place(tensor, gpu)
+        _move_in_place(tensor, where)
     return layer
 
 
