@@ -26,6 +26,7 @@ import environments
 
 WORKLOADS = Path(__file__).with_name("benchmark_workloads.py")
 VARIANTS = ("forcecpu", "port", "naive")
+PAIR = VARIANTS[:2]
 
 
 @dataclass
@@ -81,7 +82,9 @@ ROWS = [
     tiny("tiny-torch-gpu", "Tiny operators on the GPU", "tiny_torch gpu", 2.5),
     tiny("tiny-torch-half", "The same with half in use", "tiny_torch half", 2.5),
     tiny("tiny-paddle", "Tiny CPU operators, Paddle", "tiny_paddle plain", 1.02),
-    tiny("tiny-paddle-factories", "The same with factories", "tiny_paddle factories"),
+    tiny("tiny-paddle-factories", "The same with factories", "tiny_paddle factories", 1.15),
+    tiny("tiny-paddle-gpu", "Tiny operators on the GPU, after a download", "tiny_paddle gpu", 2.5),
+    tiny("tiny-paddle-half", "The same with half in use", "tiny_paddle half", 2.5),
     Row("mlp", "Small MLP, batch 32, an upload and a download a call", "mlp 32", 1.15, rounds=31),
     Row("mlp-log", "The same with `--log`", "mlp 32", 1.30, rounds=31, logged=True),
     Row("mlp-single", "The same at batch 1, no log", "mlp 1", None, rounds=31),
@@ -93,6 +96,9 @@ ROWS = [
     *model("whisper", "whisper-tiny, 32 tokens", "whisper {}", ("float", "half")),
     Row("cpu-branch", "Convolutions in half, in a program that never asks for a GPU", "cpu_branch", 1.25),
     Row("memory", "`model.half().cuda()`, 1 GB of weights", "gigabyte", 1.15, "memory", 0, 1, ("forcecpu", "naive")),
+    Row("paddle-mlp", "Paddle MLP, an upload and a download a call", "paddle_mlp", 1.15, rounds=31, variants=PAIR),
+    Row("paddle-resnet", "Paddle ResNet-18, batch 2", "paddle_resnet18 float32", 1.05, variants=PAIR),
+    Row("paddle-resnet-half", "The same in float16", "paddle_resnet18 float16", 1.15, variants=PAIR),
     Row("predictor", "Paddle predictor, ResNet-18, batch 4", "predictor", 1.05, rounds=21, launches=3),
     Row("start-off", "Python's start, installed and off (port: not installed)", "", 1.05),
     Row("start-runner", "`python -m forcecpu -c pass` (port: `python -c pass`)", "", 3.5),

@@ -62,9 +62,43 @@ def tiny_torch(setting: str) -> Round:
     return with_factories if setting == "factories" else operators
 
 
-def tiny_paddle(setting: str) -> Round:
+def import_paddle(gpu: bool = True) -> Any:
     import paddle
 
+    if gpu and not PORTED:
+        paddle.set_device("gpu")
+        # From the first host tensor on, every operator is watched.
+        paddle.kept_on_host = paddle.ones([1]).cpu()
+    return paddle
+
+
+def paddle_mlp() -> Round:
+    paddle = import_paddle()
+    nn = paddle.nn
+    model = nn.Sequential(nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU(), nn.Linear(256, 10))
+    x = paddle.randn([32, 784]).cpu()
+
+    @paddle.no_grad()
+    def run() -> None:
+        for _ in range(200):
+            model(x) if PORTED else model(x.cuda()).cpu()
+
+    return run
+
+
+def paddle_resnet18(dtype: str) -> Round:
+    paddle = import_paddle()
+    model, x = paddle.vision.models.resnet18(), paddle.randn([2, 3, 224, 224])
+    model.eval()
+    if dtype != "float32" and not PORTED:
+        model, x = paddle.amp.decorate(model, level="O2", dtype=dtype), x.astype(dtype)
+    return paddle.no_grad()(lambda: model(x))
+
+
+def tiny_paddle(setting: str) -> Round:
+    paddle = import_paddle(gpu=setting in ("gpu", "half"))
+    if setting == "half" and not PORTED:
+        paddle.ones([1], "float16")
     x, y = paddle.ones([4, 4]), paddle.ones([4, 4])
 
     def operators() -> None:

@@ -27,6 +27,11 @@ def is_on_gpu(tensor):
     return not shares_memory(tensor, tensor.cpu())
 
 
+def gpu_of(tensor):
+    """The index of the GPU to which an upload is no copy, or None for a host tensor."""
+    return next(index for index in range(8) if tensor.cuda(index) is tensor) if is_on_gpu(tensor) else None
+
+
 def close(actual, expected, tolerance=1e-5):
     actual, expected = (x.astype("float32").numpy() if paddle.is_tensor(x) else np.array(x) for x in (actual, expected))
     assert actual.shape == expected.shape, (actual.shape, expected.shape)

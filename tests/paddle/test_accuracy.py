@@ -102,10 +102,10 @@ def test_a_recurrent_layer_can_be_copied_and_moved_after_it_has_run():
 
 
 def test_a_recurrent_layers_dropout_has_the_cpus_gradient():
-    gradients = []
+    gradients, state = [], paddle.get_rng_state("cpu")
     for device in ("cpu", "gpu"):
         paddle.set_device(device)
-        paddle.seed(0)
+        paddle.set_rng_state(state)
         net = nn.LSTM(2, 8, num_layers=2, dropout=0.5)
         net(paddle.ones([1, 2, 2]))[0].sum().backward()
         gradients.append(net.weight_ih_l0.grad)

@@ -10,7 +10,7 @@ import pytest
 from paddle.device.cuda.graphs import CUDAGraph
 
 import forcecpu
-from tests.paddle.helpers import GPU_BUILD, PADDLE_3, close, on_host
+from tests.paddle.helpers import GPU_BUILD
 
 # Public names that need no patch of their own.
 LEFT_ALONE = {
@@ -20,7 +20,7 @@ LEFT_ALONE = {
         current_device get_default_device set_default_device get_device_module""",
     "a factory that goes through paddle.Tensor": """BFloat16Tensor BoolTensor ByteTensor CharTensor DoubleTensor
         FloatTensor HalfTensor IntTensor LongTensor ShortTensor""",
-    "uses the CPU's generator once the place is the CPU": "get_rng_state set_rng_state manual_seed manual_seed_all",
+    "goes through paddle.seed or a function of paddle.device": "get_rng_state set_rng_state manual_seed_all",
     "goes through a patched function of paddle.base.core or paddle.amp": "is_current_stream_capturing nvtx amp",
     "a helper of functions that are replaced": "extract_device_id extract_cuda_device_id create_event create_stream",
     "an exception class that only the refused cudart() leads to": "CudaError",
@@ -51,45 +51,6 @@ def test_every_public_name_is_patched_or_listed_with_a_reason():
             if not (name.startswith("_") or name in listed or is_alias or _is_patched(value)):
                 unhandled.append(f"{module.__name__}.{name}")
     assert not unhandled, unhandled
-
-
-def test_a_branch_that_only_downloads_is_taken():
-    def if_on_the_gpu(x):
-        if x.place.is_gpu_place():
-            x = x.cpu()
-        return x
-
-    def unless_on_the_host(x):
-        return x if x.place.is_cpu_place() else x.cpu()
-
-    def if_cuda(x):
-        return x.cpu() if x.is_cuda else x
-
-    paddle.set_device("gpu")
-    on_gpu, host = paddle.ones([1]), on_host([1.0])
-    for download in (if_on_the_gpu, unless_on_the_host, *([if_cuda] if PADDLE_3 else [])):
-        download(on_gpu).add_(host)
-        assert on_gpu.item() == 1, download
-        assert download(host) is host
-
-
-def test_a_branch_that_does_more_than_move_gets_the_truth():
-    x = on_host([1.0]).cuda()
-    if x.place.is_gpu_place():
-        x = x.cpu() * 2
-    if not x.cuda().place.is_cpu_place():
-        x = x.cpu() * 3
-    assert x.item() == 1
-
-
-def test_memory_figures_follow_allocations():
-    paddle.set_device("gpu")
-    before = paddle.device.cuda.memory_allocated()
-    x = paddle.ones([2**20])
-    assert 4 * 2**20 <= paddle.device.cuda.memory_allocated() - before < 5 * 2**20
-    del x
-    assert paddle.device.cuda.memory_allocated() == before
-    assert paddle.device.cuda.max_memory_allocated() >= before + 4 * 2**20
 
 
 def test_events_measure_real_time():
@@ -156,19 +117,6 @@ def test_gpu_flags_read_back_and_others_are_still_refused():
     assert paddle.get_flags(list(flags)) == flags
     with pytest.raises(ValueError, match="FLAGS_no_such_thing"):
         paddle.set_flags({"FLAGS_no_such_thing": 1})
-
-
-def test_the_gpus_random_state_is_saved_and_restored():
-    paddle.set_device("gpu")
-    paddle.seed(1)
-    for save, restore in (
-        (paddle.get_cuda_rng_state, paddle.set_cuda_rng_state),
-        (paddle.get_rng_state, paddle.set_rng_state),
-    ):
-        state = save()
-        first = paddle.rand([4])
-        restore(state)
-        close(paddle.rand([4]), first, 0)
 
 
 def test_the_profiler_records_on_the_cpu():

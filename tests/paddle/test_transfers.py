@@ -133,11 +133,12 @@ def test_a_layers_weights_are_not_held_twice():
     constant = paddle.nn.initializer.Constant(1.0)
     layer = paddle.nn.Sequential(*[paddle.nn.Linear(512, 512, weight_attr=constant) for _ in range(16)])
     gc.collect()
-    before = paddle.device.cuda.memory_allocated()
+    core = paddle.base.core
+    before = core.host_memory_stat_current_value("Allocated", 0)
     layer.to("gpu")
     assert before > 16 * 2**20
-    assert paddle.device.cuda.memory_allocated() == before
-    assert paddle.device.cuda.max_memory_allocated() < 1.15 * before
+    assert core.host_memory_stat_current_value("Allocated", 0) == before
+    assert core.host_memory_stat_peak_value("Allocated", 0) < 1.15 * before
 
 
 def test_an_empty_batch_goes_through_a_convolutional_model():

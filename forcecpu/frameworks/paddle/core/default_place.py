@@ -42,8 +42,8 @@ def request(kind: str, api: str, target: Any, name: str, nbytes: int | None = No
     if target is _unasked and not state.default_is_reported:
         state.default_is_reported = True
         report("default", api, name)
-    on_cpu = report(kind, api, name, nbytes, is_explicit(target))
-    if on_cpu and is_explicit(target):
+    on_cpu = report(kind, api, name, nbytes, explicit := is_explicit(target))
+    if on_cpu and explicit and name != state.last_asked:
         commit(name)
     return on_cpu
 
@@ -60,12 +60,16 @@ def is_explicit(target: Any) -> bool:
 
 def commit(name: Any) -> None:
     """The program has shown that it is written for a GPU build, whose default place is the GPU from the start."""
-    global _unasked
     first_request.fire()
     if not places.is_pinned(name):
         places.kind_in_use = places.full_name(name).partition(":")[0]
-    if state.committed:
-        return
+    if state.last_asked is None:
+        _commit()
+    state.last_asked = name
+
+
+def _commit() -> None:
+    global _unasked
     with random_streams.streams.lock:
         if placement.default == UNDECIDED:
             state.logged = WeakValueDictionary() if placement.memory_in_use() else None
@@ -76,7 +80,6 @@ def commit(name: Any) -> None:
         if placement.off_default:
             wrap_all_operators.fire()
         random_streams.separate()
-        state.committed = True
 
 
 def _begin(patches: Patches) -> None:
@@ -174,6 +177,8 @@ def _set_tracer_place(wrapped: Any, _: None, args: Any, kwargs: Any) -> None:
 
 
 def _set_place(api: str, wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    # A spawned rank is told its GPU after it has started.
+    places.placement_named.cache_clear()
     device = first_argument(args, kwargs)
     name = places.name_of(device)
     on_cpu = name is not None and request("device", api, device, name)
@@ -195,14 +200,14 @@ def _get_device(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
     name = (name := gpu()) and places.full_name(name)
     asked_for = name if compat.default_place() is not _unasked else None
     if by_program:
-        ask = answers.answer_for_gpu_tensor if name and state.committed else answers.pretend_if_required
+        ask = answers.answer_for_gpu_tensor if name and state.last_asked else answers.pretend_if_required
         return asked_for or ask("paddle", _GET_DEVICE, "gpu", answer, name or places.GPU, frame)
     # Recomputation refuses a CPU, and asks only to know whose random state to save.
     if compat.is_recomputation(frame) and (name or placement.off_default):
         return places.GPU
     # The guards of paddle.device put the previous device back by its name. The rest choose kernels by it.
     restores = frame.f_globals.get("__name__") == "paddle.device" and frame.f_code not in _CHOOSING_KERNELS
-    return name if name and restores and (asked_for or state.committed) else answer
+    return name if name and restores and (asked_for or state.last_asked) else answer
 
 
 def _switch_to(attribute: str, wrapped: Any, guard: Any, args: Any, kwargs: Any) -> Any:

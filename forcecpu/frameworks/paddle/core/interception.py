@@ -58,7 +58,7 @@ def _intercept(patches: Patches) -> None:
     for module in (ops, legacy_ops):
         for name, value in vars(module).copy().items():
             if callable(value) and isinstance(unwrap(value), BuiltinFunctionType):
-                around(module, name, _interceptor(name, fills=module is legacy_ops))
+                around(module, name, _interceptor(name, is_legacy=module is legacy_ops))
     for name, value in vars(Tensor).copy().items():
         is_arithmetic = name.startswith("__") and isinstance(value, MethodDescriptorType)
         if is_arithmetic or name in _METHODS:
@@ -77,10 +77,10 @@ def _intercept(patches: Patches) -> None:
     patches.set(Tensor, "place", _place_property(vars(Tensor)["place"]))
 
 
-def _interceptor(name: str, fills: bool = False) -> Callable[[Function], Function]:
-    """`fills`: the operator may be handed empty tensors, in which to put its results."""
-    passes_placement = name not in FACTORIES and name not in FILLERS
-    fills = passes_placement and (fills or (name.endswith("_") and not name.endswith("__")))
+def _interceptor(name: str, is_legacy: bool = False) -> Callable[[Function], Function]:
+    passes_placement = is_legacy or (name not in FACTORIES and name not in FILLERS)
+    # These may be handed empty tensors, in which to put their results.
+    fills = is_legacy or (name.endswith("_") and not name.endswith("__"))
 
     def make(original: Function) -> Function:
         def filtered(filters: tuple[Function, ...], /, *args: Any, **kwargs: Any) -> Any:
@@ -91,7 +91,7 @@ def _interceptor(name: str, fills: bool = False) -> Callable[[Function], Functio
             if tracks and fills:
                 _place_outputs((args, kwargs))
             if (filters := state.filters) and policy.on_cpu():
-                result = filtered(filters, *args, **kwargs)
+                result = filters[0](name, partial(filtered, filters[1:]) if filters[1:] else original, args, kwargs)
             else:
                 result = original(*args, **kwargs)
             if tracks:

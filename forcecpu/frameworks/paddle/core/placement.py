@@ -38,6 +38,7 @@ default = UNDECIDED
 current = UNDECIDED
 """The placement of Paddle's default place, where new tensors land."""
 off_default: dict[int, _Mark] = {}
+_families: dict[int, dict[int, Any]] = {}
 holds_half = False
 borrows_memory = False
 """Whether a tensor has been made on memory that Paddle did not allocate."""
@@ -71,6 +72,27 @@ def put(tensor: Any, placement: int, follow: bool = True) -> None:
 
 def _strike_off(mark: _Mark, pop: Callable[..., Any] = off_default.pop) -> None:
     pop(mark.key, None)
+
+
+def relate(source: Any, twin: Any) -> None:
+    """Notes that two Python objects are one tensor underneath, as after `detach()`."""
+    family = _families.get(id(source), {})
+    for tensor in (source, twin):
+        if id(tensor) not in family:
+            _families[id(tensor)] = family
+            family[id(tensor)] = weakref.ref(tensor, partial(_leave, family, id(tensor)))
+
+
+def _leave(family: dict[int, Any], key: int, _: Any, pop: Callable[..., Any] = _families.pop) -> None:
+    family.pop(key, None)
+    pop(key, None)
+
+
+def move(tensor: Any, placement: int) -> None:
+    """For a tensor whose memory has been replaced, which is then replaced for its twins too."""
+    for twin in (tensor, *(ref() for ref in list(_families.get(id(tensor), {}).values()))):
+        if twin is tensor or (twin is not None and twin._is_shared_underline_tensor_with(tensor)):
+            put(twin, placement)
 
 
 def decide(placement: int) -> None:
@@ -122,8 +144,10 @@ def pass_on(inputs: Sequence[Any], result: Any) -> None:
     placement = of_operator(inputs)
     if placement == default and observer is None:
         return
+    if type(result) is Tensor and id(result) not in map(id, inputs):
+        return put(result, placement)
     sources = set(map(id, tensors_in(inputs)))
-    for tensor in (result,) if type(result) is Tensor else tensors_in((result,)):
+    for tensor in tensors_in((result,)):
         if id(tensor) not in sources:
             put(tensor, placement)
 

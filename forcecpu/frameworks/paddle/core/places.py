@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from inspect import unwrap
 from typing import Any
 
@@ -106,6 +106,7 @@ def name_for(where: int) -> str | None:
     return f"{kind_in_use}:{where}" if where >= 0 else "gpu_pinned" if where == PINNED else None
 
 
+@lru_cache(maxsize=256)
 def placement_named(name: str | None) -> int:
     if name is None or is_pinned(name):
         return HOST if name is None else PINNED

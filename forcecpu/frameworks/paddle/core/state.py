@@ -22,8 +22,8 @@ class _Paddle(State):
         self.imported_hidden = False
         # Whether Paddle saw a GPU before we could hide it, so that some tensors may really be there.
         self.found_gpu = False
-        # Whether the program has asked for a GPU, and not only taken it by default.
-        self.committed = False
+        # The GPU that the program last asked for. None while it has only taken one by default.
+        self.last_asked: str | None = None
         # The default place, as long as a tensor that is made there needs no bookkeeping.
         self.plain_place: Any = self
         # If tensors were made before they were known to be the GPU's: by id, the others, which the log has seen.

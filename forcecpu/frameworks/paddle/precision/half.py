@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import paddle
@@ -20,6 +21,7 @@ from . import rounding
 _DTYPE_CLASSES = (core.DataType, core.VarDesc.VarType)
 # Paddle has two enumerations of dtypes, whose members differ in name and number.
 _HALF_NAMES = frozenset(("FP16", "BF16", "FLOAT16", "BFLOAT16"))
+_PLAIN = frozenset((int, float, bool, str, type(None)))
 HALVES = (paddle.float16, paddle.bfloat16)
 
 # Operators that do no arithmetic. Many share memory with their input, which a conversion would put an end to.
@@ -63,7 +65,22 @@ def notice(tensor: Any) -> None:
 
 def _filter(name: str, operator: Function, args: Any, kwargs: Any) -> Any:
     # Factories see to half precision themselves, where they know the size to report.
-    return operator(*args, **kwargs) if name in interception.FACTORIES else run(name, operator, args, kwargs)
+    if name in interception.FACTORIES or not (_may_be_half(args) or (kwargs and _may_be_half(kwargs.values()))):
+        return operator(*args, **kwargs)
+    return run(name, operator, args, kwargs)
+
+
+def _may_be_half(values: Iterable[Any]) -> bool:
+    for value in values:
+        kind = type(value)
+        if kind in _PLAIN:
+            continue
+        if isinstance(value, Tensor):
+            if not value._is_initialized() or value.element_size() == 2:
+                return True
+        elif _may_be_half(value) if kind in (list, tuple) else kind in (dict, paddle.pir.Value) or is_half(value):
+            return True
+    return False
 
 
 def cast(x: Any, dtype: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 
 import paddle
 
+from ....accounting import policy
 from ....introspection import frames
 from ....patching.patches import Patches
 from ...common.stubs import Function, first_argument
@@ -51,7 +52,7 @@ def install(patches: Patches) -> None:
     patches.redirect(random, "get_rng_state", _get_states)
     patches.redirect(random, "set_rng_state", _set_states)
     if hasattr(random, "Generator"):
-        patches.redirect(random.Generator, "__new__", _new_generator)
+        patches.around(random.Generator, "__new__", _finding_generator)
     for module in compat.modules_that_seed():
         patches.redirect(module, "manual_seed", _seed_current)
         patches.redirect(module, "get_rng_state", _get_state)
@@ -153,8 +154,11 @@ def _set_states(wrapped: Any, _: None, args: Any, kwargs: Any) -> None:
     return _restore(_all_gpus, given["state_list"])
 
 
-def _new_generator(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
-    return _generator_on(first_argument(args[1:], kwargs)) or wrapped(*args, **kwargs)
+def _finding_generator(original: Any) -> Function:
+    def __new__(cls: type, device: Any = None) -> Any:
+        return (policy.on_cpu() and _generator_on(device)) or original.__func__(cls, device)
+
+    return __new__
 
 
 def _seed_current(wrapped: Any, _: None, args: Any, kwargs: Any) -> None:

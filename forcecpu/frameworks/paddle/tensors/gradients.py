@@ -27,7 +27,7 @@ def install(patches: Patches) -> None:
 
 def _watch(patches: Patches) -> None:
     patches.around(core.eager, "run_partial_grad", _differentiating)
-    patches.set(paddle.autograd.PyLayer, "apply", classmethod(_apply))
+    patches.set(paddle.autograd.PyLayer, "apply", _Apply(paddle.autograd.PyLayer))
     context = compat.module("autograd.py_layer").PyLayerBackward
     patches.set(context, "__init__", _keep_outputs)
     patches.around(context, "backward", _placing_gradients)
@@ -62,14 +62,27 @@ def _differentiating(original: Function) -> Function:
     return run_partial_grad
 
 
-def _apply(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
-    token = _outputs.set(placements := [])
-    try:
-        result = vars(core.eager.PyLayer)["apply"].__get__(None, cls)(*args, **kwargs)
-    finally:
-        _outputs.reset(token)
-    placements.extend(map(placement.of, placement.tensors_in((result,))))
-    return result
+class _Apply:
+    """`PyLayer.apply`. A class method of ours would be pickled under our name."""
+
+    def __init__(self, layer: type) -> None:
+        self._layer = layer
+
+    def __get__(self, instance: Any, layer: type) -> _Apply:
+        return _Apply(layer)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self._layer, "apply")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        placements: list[int] = []
+        token = _outputs.set(placements)
+        try:
+            result = vars(core.eager.PyLayer)["apply"](self._layer, *args, **kwargs)
+        finally:
+            _outputs.reset(token)
+        placements.extend(map(placement.of, placement.tensors_in((result,))))
+        return result
 
 
 def _keep_outputs(context: Any) -> None:

@@ -15,7 +15,7 @@ from ..core import default_place, placement, places
 from ..core.placement import HOST, PINNED, UNDECIDED, Tensor
 from ..core.places import CPUPlace, StandInPlace
 from ..core.reporting import report
-from ..core.state import state
+from ..core.state import before_operators, state
 from ..operators import sparse
 from . import factories
 
@@ -30,6 +30,7 @@ def install(patches: Patches) -> None:
     patches.redirect(Tensor, "to", _to_other, optional=True)
     patches.around(Tensor, "_to", _moving, optional=True)
     patches.around(Tensor, "_copy_to", _copying)
+    before_operators.add(patches, lambda late: late.around(Tensor, "detach", _detaching))
     patches.wrap(paddle.nn.Layer, "_to_impl", _move_layer)
     for method in ("cuda", "xpu"):
         patches.wrap(paddle.nn.Layer, method, _upload_layer, optional=True)
@@ -57,7 +58,7 @@ def _report_upload(api: str, tensors: list[Any], device: Any, name: str, dtype: 
     sizes = (placement.size_as(tensor.shape, dtype) if dtype else placement.size_of(tensor) for tensor in arriving)
     kind, nbytes = ("allocation", sum(size or 0 for size in sizes)) if arriving else ("device", None)
     on_cpu = default_place.request(kind, api, device, name, nbytes)
-    if state.logged is not None:
+    if state.logged is not None and arriving:
         state.logged.update((id(tensor), tensor) for tensor in arriving)
     return on_cpu
 
@@ -157,8 +158,16 @@ def _move_in_place(tensor: Any, where: int) -> Any:
         # get_tensor() does not keep its owner alive, so the copy needs a name.
         moved = _copy_to(tensor, CPUPlace(), True)
         tensor.get_tensor()._share_data_with(moved.get_tensor())
-    placement.put(tensor, where)
+    placement.move(tensor, where)
     return tensor
+
+
+def _detaching(original: Function) -> Function:
+    def detach(self: Any) -> Any:
+        placement.relate(self, twin := original(self))
+        return twin
+
+    return detach
 
 
 def _copying(original: Function) -> Function:
