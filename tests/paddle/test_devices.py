@@ -18,16 +18,18 @@ from tests.paddle.helpers import GPU_BUILD, allocations, is_on_gpu, on_host, pad
 def test_every_accelerator_name_lands_on_the_cpu():
     for name in ("gpu", "GPU:1", "xpu", "xpu:2", "npu:0", "mlu", "ipu", "dcu:0", "mps"):
         paddle.set_device(name)
-        assert paddle.ones([2]).place.is_cpu_place()
+        x = paddle.ones([2])
         assert [(a.kind, a.device) for a in forcecpu.attempts()[-2:]] == [("device", name), ("allocation", name)]
+        assert x.place.is_cpu_place()
 
 
 def test_every_accelerator_place_lands_on_the_cpu():
     places = {"gpu:1": paddle.CUDAPlace(1), "xpu:0": paddle.XPUPlace(0), "npu:3": paddle.CustomPlace("npu", 3)}
     places.update(ipu=paddle.IPUPlace(), gpu_pinned=paddle.CUDAPinnedPlace())
     for name, place in places.items():
-        assert paddle.to_tensor([1.0], place=place).place.is_cpu_place()
+        x = paddle.to_tensor([1.0], place=place)
         assert forcecpu.attempts()[-1].device == name
+        assert x.place.is_cpu_place()
     assert places["gpu:1"].get_device_id() == 1
 
 

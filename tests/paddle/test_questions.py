@@ -101,7 +101,11 @@ def test_no_answer_depends_on_a_name():
 def test_tensors_compare_by_their_places():
     host = on_host([1.0])
     tensors = [host, host * 2, host.cuda(0), host.cuda(0) * 2, host.cuda(1)]
-    assert [[n for n, y in enumerate(tensors) if x.place._equals(y.place)] for x in tensors[::2]] == [[0, 1], [2, 3], [4]]
+    assert [[n for n, y in enumerate(tensors) if x.place._equals(y.place)] for x in tensors[::2]] == [
+        [0, 1],
+        [2, 3],
+        [4],
+    ]
 
 
 @paddle_3_only
@@ -117,6 +121,12 @@ def test_the_default_device_is_the_gpu_once_the_program_has_asked_for_one():
     on_host([1.0]).cuda()
     batch = 64 if paddle.get_device().startswith("gpu") else 4
     assert batch == 64
+
+
+def test_a_program_that_insists_on_a_gpu_has_it_by_default():
+    weights = paddle.ones([1])
+    assert paddle.is_compiled_with_cuda()
+    assert gpu_of(weights) == 0
 
 
 def test_a_config_reads_back_what_it_was_given():

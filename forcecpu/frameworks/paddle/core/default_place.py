@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from types import FrameType
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -68,6 +69,13 @@ def commit(name: Any) -> None:
     state.last_asked = name
 
 
+def heeding(answer: Any) -> Any:
+    """Passes on an answer to "is there a GPU?". A program that has insisted on one counts on having it by default."""
+    if state.last_asked is None and answer and policy.on_cpu() and answers.is_committed("paddle", "gpu"):
+        commit("gpu")
+    return answer
+
+
 def _commit() -> None:
     global _unasked
     with random_streams.streams.lock:
@@ -90,7 +98,7 @@ def _begin(patches: Patches) -> None:
 def install(patches: Patches) -> None:
     first_request.add(patches, _begin)
     scope.state.on_moved["paddle"] = first_request.fire
-    scope.state.chose_cpu["paddle"] = lambda: gpu() is None and (state.device_is_chosen or compat.CUDA_BUILD)
+    scope.state.chose_cpu["paddle"] = lambda: placement.current == HOST
     name = places.real_name_of(compat.default_place())
     state.found_gpu = name is not None or (not state.imported_hidden and _gpu_of_build() is not None)
     # Paddle calls this after every change of the default, its guards' and enable_static()'s included.
@@ -200,14 +208,21 @@ def _get_device(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
     name = (name := gpu()) and places.full_name(name)
     asked_for = name if compat.default_place() is not _unasked else None
     if by_program:
-        ask = answers.answer_for_gpu_tensor if name and state.last_asked else answers.pretend_if_required
-        return asked_for or ask("paddle", _GET_DEVICE, "gpu", answer, name or places.GPU, frame)
+        return asked_for or _answer_for_default(name, frame)
     # Recomputation refuses a CPU, and asks only to know whose random state to save.
     if compat.is_recomputation(frame) and (name or placement.off_default):
         return places.GPU
     # The guards of paddle.device put the previous device back by its name. The rest choose kernels by it.
     restores = frame.f_globals.get("__name__") == "paddle.device" and frame.f_code not in _CHOOSING_KERNELS
     return name if name and restores and (asked_for or state.last_asked) else answer
+
+
+def _answer_for_default(name: str | None, frame: FrameType) -> str:
+    if name and state.last_asked:
+        return answers.answer_for_gpu_tensor("paddle", _GET_DEVICE, "gpu", "cpu", name, frame)
+    if placement.current == HOST:
+        return answers.pretend_if_required("paddle", _GET_DEVICE, "gpu", "cpu", places.GPU, frame)
+    return heeding(answers.about_gpu("paddle", _GET_DEVICE, "gpu", str, "cpu", name or places.GPU))
 
 
 def _switch_to(attribute: str, wrapped: Any, guard: Any, args: Any, kwargs: Any) -> Any:

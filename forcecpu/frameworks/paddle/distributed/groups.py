@@ -13,7 +13,6 @@ from .. import compat
 from ..core import default_place
 from ..core.places import StandInPlace
 from ..core.reporting import report
-from ..core.state import state
 from . import launch
 
 _BACKEND = "PADDLE_DISTRI_BACKEND"
@@ -47,8 +46,8 @@ def _initialising(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     os.environ[_BACKEND] = "gloo"
     launch.prefer_loopback(os.environ, environment.trainer_endpoints)
     group = wrapped(*args, **kwargs)
+    default_place.commit(name)
     compat.set_default_place(StandInPlace(name))
-    state.device_is_chosen = True
     return group
 
 

@@ -18,6 +18,7 @@ from ...common import host
 from ...common.stubs import Function, first_argument
 from .. import compat
 from ..compat import core
+from ..core import default_place
 from . import half_models
 from .predictors import OneDnnFallbackPredictor, Pool
 
@@ -106,6 +107,8 @@ def _switch(method: str, wrapped: Any, config: Any, args: Any, kwargs: Any) -> N
     # TensorRT is ignored unless the GPU was enabled as well.
     if kind != "tensorrt":
         _redirected.add(config)
+    if kind in ("gpu", "xpu"):
+        default_place.commit(device)
     return _swallow(method, wrapped, config, args, kwargs) if config in _redirected else None
 
 
@@ -144,7 +147,7 @@ def _read_back(getter: str, wrapped: Any, config: Any, args: Any, kwargs: Any) -
     frame = frames.caller()
     if given == truth or frames.owner(frame) < frames.LIBRARY:
         return truth
-    if getter not in ("use_gpu", "use_xpu") or answers.always_pretends():
+    if getter not in ("use_gpu", "use_xpu"):
         return given
     # People check forcecpu by these two.
     return answers.answer_for_gpu_tensor("paddle", f"paddle.inference.Config.{getter}", "gpu", truth, given, frame)

@@ -87,7 +87,7 @@ def install_hidden(patches: Patches) -> None:
 
 
 def _ask(answer: Function, api: str, device: str, wrapped: Any, *call: Any) -> Any:
-    return answer("paddle", api, device, wrapped)
+    return default_place.heeding(answer("paddle", api, device, wrapped))
 
 
 def _asking_build(api: str, device: str) -> Callable[[Function], Function]:
@@ -98,7 +98,7 @@ def _asking_build(api: str, device: str) -> Callable[[Function], Function]:
             # Paddle asks this on its way to many operators.
             if owners.get(_getframe(1).f_code.co_filename) == FRAMEWORK:
                 return truth
-            return answers.available("paddle", api, device, original, truth)
+            return default_place.heeding(answers.available("paddle", api, device, original, truth))
 
         return is_compiled
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from ....accounting import policy
 from ....introspection.frames import FRAMEWORK, LIBRARY, owner, owners
+from ....introspection.lookahead import DIRECT, EQUAL
 from ....patching.patches import Patches
 from ....queries import answers
 from ...common.stubs import Function
@@ -26,9 +27,9 @@ _TOLD_GPU = compat.PINNING | compat.code_of("hapi.model", "DynamicGraphAdapter.p
 
 
 def install(patches: Patches) -> None:
-    patches.around(core.Place, "is_gpu_place", partial(_wrap_is_gpu, f"{_PLACE}.is_gpu_place", _gpu_of_place, "gpu"))
+    patches.around(core.Place, "is_gpu_place", partial(_wrap_is_gpu, f"{_PLACE}.is_gpu_place", _gpu_of_place))
     if compat.TENSOR_HAS_IS_CUDA:
-        is_cuda = _wrap_is_gpu("paddle.Tensor.is_cuda", _gpu_of_tensor, "gpu", Tensor.is_cuda.fget)
+        is_cuda = _wrap_is_gpu("paddle.Tensor.is_cuda", _gpu_of_tensor, Tensor.is_cuda.fget)
         patches.set(Tensor, "is_cuda", property(is_cuda))
     places.first_stand_in.add(patches, _answer_isinstance)
     before_operators.add(patches, _answer_the_rest)
@@ -38,7 +39,9 @@ def _answer_the_rest(patches: Patches) -> None:
     def answer(cls: Any, name: str, api: str, find: Callable[[Any], Any], on_gpu: Callable[[str], Any]) -> None:
         patches.around(cls, name, partial(_answering, api, find, on_gpu), optional=True)
 
-    about_place = partial(_place_answer, answer)
+    def about_place(cls: Any, name: str, on_gpu: Callable[[str], Any]) -> None:
+        answer(cls, name, f"{_PLACE}.{name}", _name_of_place, on_gpu)
+
     about_place(core.Place, "is_cpu_place", lambda name: False)
     about_place(core.Place, "is_cuda_pinned_place", lambda name: name == "gpu_pinned")
     for kind in ("xpu", "ipu", "custom"):
@@ -46,19 +49,15 @@ def _answer_the_rest(patches: Patches) -> None:
     for cls in (core.Place, CPUPlace):
         for name in ("__str__", "__repr__"):
             about_place(cls, name, lambda name: f"Place({places.full_name(name)})")
-        for name in vars(cls).keys() & {"_equals", "__eq__"}:
-            patches.around(cls, name, _comparing_places)
-    if "__hash__" in vars(core.Place):
+        patches.around(cls, "_equals", partial(_comparing_places, DIRECT))
+    if "__eq__" in vars(core.Place):
+        patches.around(core.Place, "__eq__", partial(_comparing_places, EQUAL))
         patches.around(core.Place, "__hash__", _hashing)
     for name in ("gpu_device_id", "xpu_device_id"):
         patches.around(core.Place, name, _numbering)
     answer(Tensor, "get_device", "paddle.Tensor.get_device", _gpu_of_tensor, _index)
     if compat.Device:
         _answer_for_devices(patches)
-
-
-def _place_answer(answer: Function, cls: Any, name: str, on_gpu: Callable[[str], Any]) -> None:
-    answer(cls, name, f"{_PLACE}.{name}", _name_of_place, on_gpu)
 
 
 def _is_kind(kind: str, name: str) -> bool:
@@ -82,23 +81,21 @@ def _gpu_of_tensor(tensor: Any) -> str | None:
     return places.name_for(placement.of(tensor)) if first_request.fired and placement.on_gpu(tensor) else None
 
 
-def _wrap_is_gpu(api: str, find: Callable[[Any], str | None], kind: str, original: Function) -> Function:
+def _wrap_is_gpu(api: str, find: Callable[[Any], str | None], original: Function) -> Function:
     def is_on_gpu(subject: Any) -> bool:
         truth, frame = original(subject), _getframe(1)
         if truth or owners.get(frame.f_code.co_filename) == FRAMEWORK or owner(frame) == FRAMEWORK:
             return truth or (frame.f_code in _TOLD_GPU and find(subject) is not None and policy.on_cpu())
         name = find(subject)
-        return answers.is_on_gpu("paddle", api, kind, name is not None and _is_kind("cuda", name), frame)
+        return answers.is_on_gpu("paddle", api, "gpu", name is not None and _is_kind("cuda", name), frame)
 
     return is_on_gpu
 
 
-def _choose(api: str, truth: Any, gpu_answer: Any, frame: FrameType) -> Any:
-    if truth == gpu_answer or not policy.on_cpu():
+def _choose(api: str, truth: Any, gpu_answer: Any, frame: FrameType, how: int = DIRECT) -> Any:
+    if truth == gpu_answer:
         return truth
-    if answers.always_pretends():
-        return gpu_answer
-    return answers.answer_for_gpu_tensor("paddle", api, "gpu", truth, gpu_answer, frame)
+    return answers.answer_for_gpu_tensor("paddle", api, "gpu", truth, gpu_answer, frame, how)
 
 
 def _answering(api: str, find: Callable[[Any], Any], on_gpu: Callable[[str], Any], original: Function) -> Function:
@@ -122,13 +119,13 @@ def _placement_of(place: Any) -> int:
     return places.placement_named(_name_of_place(place))
 
 
-def _comparing_places(original: Function) -> Function:
+def _comparing_places(how: int, original: Function) -> Function:
     def equals(first: Any, second: Any) -> Any:
         truth, frame = original(first, second), _getframe(1)
         if truth is not True or owner(frame) < LIBRARY or _placement_of(first) == _placement_of(second):
             return truth
         # Only a comparison with the CPU itself can be a check that forcecpu works.
-        return CPUPlace in (type(first), type(second)) and _choose(_PLACE, True, False, frame)
+        return CPUPlace in (type(first), type(second)) and _choose(_PLACE, True, False, frame, how)
 
     return equals
 
@@ -175,12 +172,12 @@ def _answer_for_devices(patches: Patches) -> None:
             setattr(value, places.DEVICE_NOTE, places.name_for(placement.of(tensor)))
         return value
 
-    def asking(original: Function) -> Function:
+    def asking(original: Function, how: int = DIRECT) -> Function:
         def ask(subject: Any, *others: Any) -> Any:
             truth, frame = original(subject, *others), _getframe(1)
             if owner(frame) < LIBRARY:
                 return truth
-            return _choose(api, truth, original(*map(as_on_gpu, (subject, *others))), frame)
+            return _choose(api, truth, original(*map(as_on_gpu, (subject, *others))), frame, how)
 
         return ask
 
@@ -194,6 +191,9 @@ def _answer_for_devices(patches: Patches) -> None:
         patches.set(Tensor, "__reduce_ex__", reduce)
     for name in ("type", "index"):
         patches.set(cls, name, property(asking(vars(cls)[name].fget)))
-    for name in ("__eq__", "__ne__", "__str__", "__contains__", "startswith"):
+    patches.set(cls, "__eq__", asking(str.__eq__, EQUAL))
+    # This asks __eq__, without a frame of its own.
+    patches.set(cls, "__ne__", object.__ne__)
+    for name in ("__str__", "__contains__", "startswith"):
         patches.set(cls, name, asking(getattr(str, name)))
     patches.set(cls, "__hash__", lambda device: str.__hash__(as_on_gpu(device)))
