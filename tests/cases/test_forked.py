@@ -19,4 +19,6 @@ def test_on_the_cpu_build(case, monkeypatch):
     try:
         runpy.run_path(str(case), run_name="__main__")
     except SystemExit as ending:
-        assert not ending.code
+        # Raised again, or this would be a caller that catches the failure of a GPU check.
+        if ending.code:
+            raise
