@@ -64,6 +64,8 @@ def test_a_tensor_from_before_the_first_request_is_logged_once():
 def test_a_cpu_builds_program_that_never_asks_copies_nothing():
     x, layer = paddle.ones([1]), paddle.nn.Linear(1, 1)
     assert GPU_BUILD or (x.cpu() is x and shares_memory(x.to("cpu"), x) and layer.weight.cpu() is layer.weight)
+    host = on(None)
+    assert GPU_BUILD or (shares_memory(host.to(x.place), host) and shares_memory(paddle.Tensor(host), host))
     assert GPU_BUILD or (paddle.nn.functional.relu(x).cpu().place.is_cpu_place() and not forcecpu.attempts())
 
 
@@ -94,6 +96,28 @@ def test_gradients_are_where_their_tensors_are(default, index):
     loss().backward()
     assert seen == [index] * 4 and gpu_of(x.grad) == index and x.grad.tolist() == [[2, 2], [2, 2]]
     assert gpu_of(paddle.grad(loss(), x)[0]) == index
+
+
+@pytest.mark.parametrize("full_graph", [True, False])
+def test_a_compiled_pylayer_keeps_its_own_gradient(full_graph):
+    x = on(None).cuda()
+    x.stop_gradient = False
+    paddle.jit.to_static(_steep, full_graph=full_graph)(x).sum().backward()
+    assert x.grad.tolist() == [[5, 5], [5, 5]]
+
+
+class _Steep(paddle.autograd.PyLayer):
+    @staticmethod
+    def forward(context, x):
+        return x * 2
+
+    @staticmethod
+    def backward(context, gradient):
+        return gradient * 5
+
+
+def _steep(x):
+    return _Steep.apply(x) + 1
 
 
 @either_default

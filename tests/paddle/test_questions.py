@@ -129,6 +129,18 @@ def test_a_program_that_insists_on_a_gpu_has_it_by_default():
     assert gpu_of(weights) == 0
 
 
+@paddle_3_only
+def test_a_question_in_a_translated_function():
+    @paddle.jit.to_static(full_graph=False)
+    def scale(x):
+        y = x + 1
+        if x.place.is_gpu_place():
+            y = y * 3
+        return y
+
+    assert [scale(x).item() for x in (on_host([1.0]).cuda(), on_host([1.0]))] == [6, 2]
+
+
 def test_a_config_reads_back_what_it_was_given():
     inference = paddle.inference
     config = inference.Config()

@@ -30,6 +30,7 @@ Gloo: Any = getattr(core, "ProcessGroupGloo", None)
 kernel_name: Any = getattr(core, "_get_phi_kernel_name", None)
 Device: Any = getattr(paddle.device, "Device", None)
 reset_allocator_peak = getattr(core, "host_memory_stat_reset_peak_value", lambda *_: None)
+_set_eval_frame = getattr(core, "set_eval_frame", lambda callback: None)
 after_backward: Any = getattr(core.eager, "_add_backward_final_hook", None)
 
 _RELEASE = tuple(map(int, re.findall(r"\d+", paddle.__version__)[:2]))
@@ -71,6 +72,16 @@ def _pinning() -> frozenset[CodeType]:
 
 PINNING = _pinning()
 """The factories that refuse `pin_memory=True` unless their place is a GPU's."""
+
+
+def untranslated(function: Any, *args: Any) -> Any:
+    """Calls `function` out of sight of to_static's bytecode translator, which would take up the standard library."""
+    translator = _set_eval_frame(None)
+    try:
+        return function(*args)
+    finally:
+        if translator is not None:
+            _set_eval_frame(translator)
 
 
 def is_recomputation(frame: FrameType) -> bool:

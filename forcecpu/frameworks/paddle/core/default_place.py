@@ -16,7 +16,7 @@ from ....queries import answers
 from ....rules import scope
 from ...common.stubs import Function, first_argument, nothing
 from .. import compat
-from ..compat import core, framework
+from ..compat import core, framework, untranslated
 from . import placement, places, random_streams
 from .placement import HOST, UNDECIDED
 from .places import StandInPlace
@@ -202,7 +202,9 @@ def _get_device(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
     answer, frame, tensor = wrapped(*args, **kwargs), frames.caller(), first_argument(args, kwargs)
     by_program = frames.owner(frame) != frames.FRAMEWORK
     if isinstance(tensor, placement.Tensor) and by_program and first_request.fired and placement.on_gpu(tensor):
-        return answers.answer_for_gpu_tensor("paddle", _GET_DEVICE, "gpu", answer, placement.of(tensor), frame)
+        return untranslated(
+            answers.answer_for_gpu_tensor, "paddle", _GET_DEVICE, "gpu", answer, placement.of(tensor), frame
+        )
     if answer != "cpu":
         return answer
     name = (name := gpu()) and places.full_name(name)
@@ -219,10 +221,10 @@ def _get_device(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
 
 def _answer_for_default(name: str | None, frame: FrameType) -> str:
     if name and state.last_asked:
-        return answers.answer_for_gpu_tensor("paddle", _GET_DEVICE, "gpu", "cpu", name, frame)
+        return untranslated(answers.answer_for_gpu_tensor, "paddle", _GET_DEVICE, "gpu", "cpu", name, frame)
     if placement.current == HOST:
-        return answers.pretend_if_required("paddle", _GET_DEVICE, "gpu", "cpu", places.GPU, frame)
-    return heeding(answers.about_gpu("paddle", _GET_DEVICE, "gpu", str, "cpu", name or places.GPU))
+        return untranslated(answers.pretend_if_required, "paddle", _GET_DEVICE, "gpu", "cpu", places.GPU, frame)
+    return heeding(untranslated(answers.about_gpu, "paddle", _GET_DEVICE, "gpu", str, "cpu", name or places.GPU))
 
 
 def _switch_to(attribute: str, wrapped: Any, guard: Any, args: Any, kwargs: Any) -> Any:

@@ -17,7 +17,7 @@ from ....rules import scope
 from ...common import host
 from ...common.stubs import Function, first_argument
 from .. import compat
-from ..compat import core
+from ..compat import core, untranslated
 from ..core import default_place
 from . import half_models
 from .predictors import OneDnnFallbackPredictor, Pool
@@ -150,7 +150,9 @@ def _read_back(getter: str, wrapped: Any, config: Any, args: Any, kwargs: Any) -
     if getter not in ("use_gpu", "use_xpu"):
         return given
     # People check forcecpu by these two.
-    return answers.answer_for_gpu_tensor("paddle", f"paddle.inference.Config.{getter}", "gpu", truth, given, frame)
+    return untranslated(
+        answers.answer_for_gpu_tensor, "paddle", f"paddle.inference.Config.{getter}", "gpu", truth, given, frame
+    )
 
 
 def _pool_fraction(wrapped: Any, config: Any, args: Any, kwargs: Any) -> float:

@@ -16,7 +16,7 @@ from ....queries import answers
 from ...common import host
 from ...common.stubs import Function, constant, first_argument, nothing
 from .. import compat
-from ..compat import core
+from ..compat import core, untranslated
 from ..core import default_place, placement, places
 from ..core.stubs import Stubs
 from . import memory
@@ -83,11 +83,11 @@ def install_hidden(patches: Patches) -> None:
     Stubs(patches, paddle.device, "gpu").provide(**promised)
     Stubs(patches, core, "gpu", "paddle.base.core").provide(**_CORE_ANSWERS)
     if not compat.CAN_COUNT_GPUS:
-        patches.set(core, "get_cuda_device_count", lambda: answers.count("paddle", _COUNT, "gpu", int))
+        patches.set(core, "get_cuda_device_count", lambda: untranslated(answers.count, "paddle", _COUNT, "gpu", int))
 
 
 def _ask(answer: Function, api: str, device: str, wrapped: Any, *call: Any) -> Any:
-    return default_place.heeding(answer("paddle", api, device, wrapped))
+    return default_place.heeding(untranslated(answer, "paddle", api, device, wrapped))
 
 
 def _asking_build(api: str, device: str) -> Callable[[Function], Function]:
@@ -98,7 +98,7 @@ def _asking_build(api: str, device: str) -> Callable[[Function], Function]:
             # Paddle asks this on its way to many operators.
             if owners.get(_getframe(1).f_code.co_filename) == FRAMEWORK:
                 return truth
-            return default_place.heeding(answers.available("paddle", api, device, original, truth))
+            return default_place.heeding(untranslated(answers.available, "paddle", api, device, original, truth))
 
         return is_compiled
 
@@ -107,13 +107,19 @@ def _asking_build(api: str, device: str) -> Callable[[Function], Function]:
 
 def _ask_plugin(wrapped: Any, _: None, args: Any, kwargs: Any) -> bool:
     truth, kind = wrapped(*args, **kwargs), first_argument(args, kwargs)
-    return answers.available("paddle", "paddle.is_compiled_with_custom_device", kind, lambda: truth, truth)
+    return untranslated(
+        answers.available, "paddle", "paddle.is_compiled_with_custom_device", kind, lambda: truth, truth
+    )
 
 
 def _supports_half(wrapped: Any, _: None, args: Any, kwargs: Any) -> bool:
     if not called_by_framework():
         asked = any(map(places.name_of, (*args, *kwargs.values())))
-        if asked or default_place.gpu() or answers.pretend_if_required("paddle", "paddle.amp", "gpu", False, True):
+        if (
+            asked
+            or default_place.gpu()
+            or untranslated(answers.pretend_if_required, "paddle", "paddle.amp", "gpu", False, True)
+        ):
             return True
     return wrapped(*args, **kwargs)
 

@@ -267,7 +267,7 @@ def _constructing(original: Function) -> Function:
         elif name is not None or isinstance(source, (np.ndarray, Tensor)):
             target = compat.default_place() if target is None else target
             name, where = places.name_of(target), places.placement_of(target)
-            is_shared = isinstance(source, Tensor) and placement.of(source) == where
+            is_shared = isinstance(source, Tensor) and where in (placement.of(source), placement.UNDECIDED)
             if isinstance(source, Tensor) and not is_shared and source.is_dense():
                 original(tensor, source._copy_to(CPUPlace(), True))
             if name is not None and not is_shared:

@@ -15,7 +15,7 @@ from ....patching.patches import Patches
 from ....queries import answers
 from ...common.stubs import Function
 from .. import compat
-from ..compat import core
+from ..compat import core, untranslated
 from ..core import placement, places
 from ..core.placement import HOST, Tensor
 from ..core.places import CPUPlace, StandInPlace
@@ -87,7 +87,7 @@ def _wrap_is_gpu(api: str, find: Callable[[Any], str | None], original: Function
         if truth or owners.get(frame.f_code.co_filename) == FRAMEWORK or owner(frame) == FRAMEWORK:
             return truth or (frame.f_code in _TOLD_GPU and find(subject) is not None and policy.on_cpu())
         name = find(subject)
-        return answers.is_on_gpu("paddle", api, "gpu", name is not None and _is_kind("cuda", name), frame)
+        return untranslated(answers.is_on_gpu, "paddle", api, "gpu", name is not None and _is_kind("cuda", name), frame)
 
     return is_on_gpu
 
@@ -95,7 +95,7 @@ def _wrap_is_gpu(api: str, find: Callable[[Any], str | None], original: Function
 def _choose(api: str, truth: Any, gpu_answer: Any, frame: FrameType, how: int = DIRECT) -> Any:
     if truth == gpu_answer:
         return truth
-    return answers.answer_for_gpu_tensor("paddle", api, "gpu", truth, gpu_answer, frame, how)
+    return untranslated(answers.answer_for_gpu_tensor, "paddle", api, "gpu", truth, gpu_answer, frame, how)
 
 
 def _answering(api: str, find: Callable[[Any], Any], on_gpu: Callable[[str], Any], original: Function) -> Function:

@@ -64,9 +64,9 @@ def _report_upload(api: str, tensors: list[Any], device: Any, name: str, dtype: 
 
 
 def _moved(tensor: Any, where: int) -> Any:
-    if _where(tensor) == UNDECIDED:
+    if UNDECIDED in (_where(tensor), where):
         # Nothing may be copied in a program that has not asked for a GPU. A weight that is merely read stays undecided.
-        if tensor.stop_gradient:
+        if tensor.stop_gradient and where == HOST:
             placement.put(tensor, HOST, follow=False)
         return tensor
     return tensor if _where(tensor) == where else copy_of(tensor, where)
@@ -76,14 +76,10 @@ def _uploading(original: Function) -> Function:
     def cuda(self: Any, device_id: Any = None, blocking: bool = True) -> Any:
         if not isinstance(device_id, (int, type(None))):
             return original(self, device_id, blocking)
-        if device_id is None:
-            name = (
-                f"gpu:{placement.current}"
-                if placement.current >= 0 and placement.current != places.placement_named("gpu")
-                else "gpu"
-            )
+        if device_id is None and placement.current in (HOST, UNDECIDED, places.placement_named("gpu")):
+            name = "gpu"
         else:
-            name = f"gpu:{max(device_id, 0)}"
+            name = f"gpu:{max(placement.current if device_id is None else device_id, 0)}"
         if _report_upload("paddle.Tensor.cuda", [self], name, name):
             return _moved(self, places.placement_named(name))
         with policy.already_counted():
@@ -149,7 +145,7 @@ def _is_download(device: Any) -> bool:
 
 
 def _move_in_place(tensor: Any, where: int) -> Any:
-    if _where(tensor) in (where, UNDECIDED):
+    if _where(tensor) in (where, UNDECIDED) or where == UNDECIDED:
         if _where(tensor) != where:
             placement.put(tensor, where, follow=False)
         return tensor
