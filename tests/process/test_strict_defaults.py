@@ -8,6 +8,7 @@ pytestmark = pytest.mark.usefixtures("probe")
 
 TAKES_A_DEFAULT = "import probe\nprobe.upload(None, 'default')\nprint('went on')"
 VARIABLE = "FORCECPU_STRICT_DEFAULTS"
+PASS_IT_THE_CPU = 'pass it the CPU, as in use_gpu=False or device="cpu"'
 
 
 def assert_blocked(outcome):
@@ -101,3 +102,20 @@ def test_a_bad_value_is_refused(run):
     assert_refused(run("print(1)", env={VARIABLE: "very"}), VARIABLE, "very")
     assert_refused(run("print(1)", options=["--strict-defaults=1"]), "takes no value")
     assert "SettingsError" in run.bare("import forcecpu\nforcecpu.enable(strict_defaults='very')").stderr
+
+
+def test_a_flag_that_is_not_passed_on_is_caught_and_diagnosed_with_no_rule(run):
+    program = """
+        class Detector:
+            def __init__(self, use_gpu=True): ...
+        class Pipeline:
+            def __init__(self, use_gpu=True):
+                self.detector = Detector({})
+        Pipeline(use_gpu=False)
+    """
+    outcome = run(program.format(""), options=["--strict-defaults"])
+    assert outcome.status == 1 and "asked for" not in outcome.stderr
+    assert outcome.stderr.endswith(
+        f"program.py:5\nforcecpu:    | self.detector = Detector()\nforcecpu:    fix: {PASS_IT_THE_CPU}\n"
+    )
+    assert run(program.format("use_gpu"), options=["--strict-defaults"]).ok().stderr == ""

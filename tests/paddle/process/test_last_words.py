@@ -31,14 +31,20 @@ def test_a_full_gpu_is_told_of_redirect_mode(run):
 
 
 @pytest.mark.framework
-def test_a_cpu_branch_that_fails_is_told_what_to_try(run):
-    program = """
+@pytest.mark.parametrize(
+    ("test", "api", "answer"),
+    [("is_compiled_with_cuda()", "is_compiled_with_cuda", False), ("get_device() != 'cpu'", "get_device", "cpu")],
+)
+def test_a_cpu_branch_that_fails_is_told_what_to_try(run, test, api, answer):
+    program = f"""
         import paddle
+        def fast_path(x):
+            return x.cuda().sum()
         def slow_path(x):
             return x.reshape([3])
         x = paddle.ones([2])
-        print(x.cuda() if paddle.is_compiled_with_cuda() else slow_path(x))
+        print(fast_path(x) if paddle.{test} else slow_path(x))
     """
     outcome = run(program)
-    assert re.search(r"forcecpu: hint: .*is_compiled_with_cuda answered False .* --pretend always", outcome.stderr)
-    assert [(record["answer"], record["pretended"]) for record in outcome.of_kind("query")] == [(False, False)]
+    assert re.search(rf"forcecpu: hint: .*{api} answered {answer} .* --pretend always", outcome.stderr)
+    assert [(record["answer"], record["pretended"]) for record in outcome.of_kind("query")] == [(answer, False)]
