@@ -14,15 +14,16 @@ MOST_LINES = 20
 muted: list[object] = []
 """While this holds anything, new call sites are not announced."""
 _announced: set[str] = set()
-# The (framework, device) of each default that was taken. What follows from it is left to the diagnosis.
+# The (framework, device) of each default that was taken or set.
 _defaults: set[tuple[str, str | None]] = set()
 
 
 def announce(site: Site, message: str) -> None:
     """Says `message` about the user's line, unless that line has been mentioned or too many have."""
-    if site.kind == "default":
+    if site.kind == "default" or ".set_de" in site.api:
         _defaults.add((site.framework, site.device))
     elif site.kind in ("allocation", "device") and not site.explicit and (site.framework, site.device) in _defaults:
+        # What merely follows from a default is left to the diagnosis.
         return
     if muted or len(_announced) > MOST_LINES or site.users_place in _announced:
         return
@@ -44,9 +45,11 @@ def describe(site: Site, nbytes: int | None) -> str:
     if site.kind == "kernel":
         return f"{site.api} {'served by a CPU stand-in' if site.action == 'redirected' else outcome}"
     wanted = ("" if nbytes is None else f"{text.size(nbytes)} on ") + (site.device or "a GPU")
-    if site.explicit:
+    may_take_default = site.kind == "allocation" and not site.api.endswith((".cuda", ".to"))
+    if site.explicit and not (may_take_default and (site.framework, site.device) in _defaults):
         return f"{site.api} asked for {wanted}, {outcome}"
-    return f"{site.api} {'took' if site.action == 'allowed' else 'would have used'} {wanted} by default, {outcome}"
+    why = " by default" if site.kind in ("default", "constructor") else ""
+    return f"{site.api} {'took' if site.action == 'allowed' else 'would have used'} {wanted}{why}, {outcome}"
 
 
 def refusal(site: Site) -> str:

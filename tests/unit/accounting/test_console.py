@@ -28,6 +28,17 @@ def test_one_line_per_call_site_and_a_diagnosis_at_exit(run):
     ]
 
 
+def test_a_tensor_on_a_default_device_has_not_asked_for_it(run):
+    program = (
+        "from probe import upload\nupload(None, 'device', 'torch.set_default_device')\nupload(api='ones')\nupload()"
+    )
+    assert re.findall(r"program.py:\d: (.*), kept", run(program).ok().stderr) == [
+        "torch.set_default_device asked for cuda:0",
+        "ones would have used 8 B on cuda:0",
+        "Tensor.cuda asked for 8 B on cuda:0",
+    ]
+
+
 def test_it_is_short_however_many_call_sites_there_are(run):
     outcome = run("from probe import upload\n" + "upload()\n" * 300).ok()
     assert len(outcome.stderr.splitlines()) < 40 and len(outcome.records) == 300
