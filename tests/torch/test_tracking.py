@@ -46,6 +46,7 @@ OPERATORS = {
     "legacy new": lambda x: x.new(3),
     "its device": lambda x: torch.arange(3, device=x.device),
     "a copy by tensor": lambda x: torch.as_tensor(x, dtype=torch.float64),
+    "emptied": lambda x: x.clone().set_(),
     "out": lambda x: torch.add(x, 1, out=x.new_empty(0)),
     "sparse": lambda x: (x.to_sparse() * 2).to_dense(),
     "sparse indices": lambda x: x.to_sparse().coalesce().indices(),
@@ -104,6 +105,7 @@ def test_a_mode_of_the_programs_sees_its_calls_and_tracking_goes_on():
     assert places(y, y + 1) == [0, 0] and "neg" in seen and "add" not in seen
 
 
+@since(2, 0)
 def test_torchs_warnings_name_the_programs_lines_once_each():
     x = on_gpu()
     with warnings.catch_warnings(record=True) as caught:
@@ -327,6 +329,7 @@ def test_every_creation_and_transfer_is_logged_and_no_result_is():
     assert sum(size for _, size in logged()[before:]) == 12
 
 
+@since(2, 2)
 def test_memory_statistics_include_activations():
     x = torch.ones(1024, device="cuda")
     start = torch.cuda.memory_allocated()

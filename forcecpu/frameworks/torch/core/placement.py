@@ -10,6 +10,7 @@ import torch
 from ....accounting import policy
 from ....patching.patches import Patches
 from .. import compat
+from . import storage_table
 from .devices import CPU, Placement, VirtualGpu, equal, gpus
 from .triggers import LARGE, first_large, first_request
 
@@ -170,8 +171,6 @@ def keep_on_storages(patches: Patches, name: str) -> None:
         # Never undone, because another thread's operator may be reading it.
         setattr(type(storage_of(probe)), name, None)
     else:
-        from . import storage_table
-
         storage_table.keep_attribute(patches, type(storage_of(probe)), name)
 
 

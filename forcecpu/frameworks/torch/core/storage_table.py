@@ -12,6 +12,14 @@ from ....patching.patches import Patches
 _tables: dict[str, dict[int, tuple[Any, object]]] = {}
 
 
+def sweep() -> None:
+    """Forgets the storages that are gone."""
+    for table in _tables.values():
+        for address, (reference, _) in table.copy().items():
+            if reference.expired():
+                table.pop(address, None)
+
+
 def keep_attribute(patches: Patches, storage_class: type, name: str) -> None:
     table = _tables.setdefault(name, {})
     sweep_at = 64
@@ -23,9 +31,7 @@ def keep_attribute(patches: Patches, storage_class: type, name: str) -> None:
     def write(storage: Any, value: object) -> None:
         nonlocal sweep_at
         if len(table) >= sweep_at:
-            for address, (reference, _) in table.copy().items():
-                if reference.expired():
-                    table.pop(address, None)
+            sweep()
             sweep_at = 2 * len(table) + 64
         table[storage._cdata] = (StorageWeakRef(storage), value)
 

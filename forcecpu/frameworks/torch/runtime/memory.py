@@ -13,7 +13,7 @@ from ....accounting import text
 from ....patching.patches import Patches
 from ...common import host
 from ...common.stubs import constant, nothing
-from ..core import devices
+from ..core import devices, storage_table
 from ..core.placement import Block
 from ..core.state import state
 from ..core.stubs import Stubs, device_stubs
@@ -76,6 +76,7 @@ def install(patches: Patches) -> None:
 
 def _gpu(device: Any) -> devices.VirtualGpu:
     Block.smallest_result = 0
+    storage_table.sweep()
     return devices.gpus[devices.index_of(device)]
 
 

@@ -29,6 +29,7 @@ def install(patches: Patches) -> None:
 
 def _install_for_gpu_tensors(patches: Patches) -> None:
     overrides.patch_method(patches, "numpy", _wrap_numpy)
+    patches.wrap(torch.Tensor, "set_", _set)
     patches.wrap(torch.utils.dlpack, "from_dlpack", _from_dlpack)
     for kind in placement.PLAIN:
         patches.wrap(kind, "__deepcopy__", lambda *call: untracked(_deep_copy, *call))
@@ -51,6 +52,12 @@ def _deep_copy(wrapped: Any, tensor: Any, args: Any, kwargs: Any) -> Any:
     if gpu := placement.of(tensor):
         request("allocation", "copy.deepcopy", gpu.name, placement.size_of(tensor))
     return placement.mark(wrapped(*args, **kwargs), gpu)
+
+
+def _set(wrapped: Any, tensor: Any, args: Any, kwargs: Any) -> Any:
+    """No mode sees `set_`, which without arguments gives the tensor a new storage."""
+    where, result = placement.of(tensor), wrapped(*args, **kwargs)
+    return result if args or kwargs else placement.mark(result, where)
 
 
 def _wrap_numpy(original: Function) -> Function:

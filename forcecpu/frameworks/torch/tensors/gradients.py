@@ -38,9 +38,9 @@ class _Engine:
         return getattr(self._real, name)
 
     def run_backward(self, *args: Any, **kwargs: Any) -> Any:
-        run, outer = self._real.run_backward, _pass.root
+        run, outer, root = self._real.run_backward, _pass.root, placement.among(args[:1] or [kwargs["tensors"]])
         try:
-            _pass.root = placement.among(args[:1] or [kwargs["tensors"]])
+            _pass.root = root
             # Inside compiled code, tracking stays off.
             gradients = run(*args, **kwargs) if placement.thread.is_compiled else tracking.tracked(run, *args, **kwargs)
         finally:
@@ -48,7 +48,10 @@ class _Engine:
         if not gradients:
             return gradients
         inputs = args[4] if len(args) > 4 else kwargs["inputs"]
-        return tuple(_placed(gradient, placement.of(tensor)) for gradient, tensor in zip(gradients, inputs))
+        # An input may also be an edge of the graph.
+        return tuple(
+            map(_placed, gradients, (placement.of(each) if isinstance(each, Tensor) else root for each in inputs))
+        )
 
 
 @first_request.defers
