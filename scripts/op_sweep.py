@@ -1,8 +1,10 @@
 """Runs PyTorch's own operator samples (op_db) with device="cuda" under forcecpu, in every dtype that CUDA accepts.
 
-A full-precision result has to equal that of the same sample made with device="cpu". One in reduced precision has
-to be close to the single-precision result for the same inputs, or else to what torch's own CPU kernel gives
-without forcecpu. Needs torch, numpy and expecttest. The exit status is 1 if an operator fails.
+    forcecpu --quiet scripts/op_sweep.py
+
+Every result has to be on the GPU. In full precision it has to equal that of the same sample on the host. In reduced
+precision it has to be close to the single-precision result for the same inputs, or else to what torch's own CPU kernel
+gives without forcecpu. Needs torch, numpy and expecttest. The exit status is 1 if an operator fails.
 """
 
 from __future__ import annotations
@@ -19,6 +21,7 @@ import torch
 from torch.testing._internal.common_methods_invocations import op_db
 
 import forcecpu
+from forcecpu.frameworks.torch.core.placement import is_on_gpu
 
 WIDER = {torch.float16: torch.float32, torch.bfloat16: torch.float32, torch.complex32: torch.complex64}
 # Relative to the largest value in the result: a few roundings of the dtype.
@@ -28,8 +31,8 @@ OTHER_DTYPES = ("float64", "complex64", "complex128", "int64", "int32", "int16",
 
 # They compile CUDA source, or are the insides of one CUDA kernel. forcecpu refuses them with an error.
 NO_CPU_EQUIVALENT = re.compile(r"jiterator_|torch\.ops\.aten\._(flash|efficient)_attention_forward")
-# op_db makes other samples for CUDA than for the CPU, so CUDA's serve on both sides.
-OWN_SAMPLES = re.compile(r"(arg)?sort|linalg\.(lstsq|lu)|lu|_softmax_backward_data")
+# The GPU's stream is not the host's, so these are compared with a second call on the GPU.
+RANDOM = re.compile(r"rand|normal$|uniform|bernoulli|multinomial|cauchy|exponential$|geometric|dropout|rrelu|fractional|attention|lowrank")
 UNINITIALISED = re.compile(r"(new_)?empty|resize_")
 
 
@@ -42,18 +45,28 @@ def walk(value: Any, change: Callable[[Any], Any]) -> Any:
     return change(value)
 
 
-def on_cpu(value: Any) -> Any:
+def converted(tensor: torch.Tensor, target: Any) -> torch.Tensor:
+    if tensor.layout is not torch.strided or tensor.is_conj() or tensor.is_neg():
+        return tensor.to(target, copy=True)
+    # The whole storage, because some samples read beyond their own view of it.
+    whole = tensor.as_strided((tensor.untyped_storage().nbytes() // tensor.element_size(),), (1,), 0)
+    return whole.to(target, copy=True).as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+
+
+def on_host(value: Any) -> Any:
+    if isinstance(value, torch.Tensor):
+        return converted(value, "cpu")
     return "cpu" if isinstance(value, (str, torch.device)) and str(value).startswith("cuda") else value
+
+
+def copied(value: Any) -> Any:
+    return converted(value, value.dtype) if isinstance(value, torch.Tensor) else value
 
 
 def widened(value: Any) -> Any:
     if isinstance(value, torch.Tensor) and value.dtype in WIDER:
-        if value.layout is not torch.strided:
-            return value.to(WIDER[value.dtype])
-        # The whole storage, because some samples read beyond their own view of it.
-        whole = value.as_strided((value.untyped_storage().nbytes() // value.element_size(),), (1,), 0)
-        return whole.to(WIDER[value.dtype]).as_strided(value.shape, value.stride(), value.storage_offset())
-    return WIDER.get(value, value) if isinstance(value, torch.dtype) else on_cpu(value)
+        return converted(value, WIDER[value.dtype])
+    return WIDER.get(value, value) if isinstance(value, torch.dtype) else value
 
 
 def leaves(value: Any) -> list[Any]:
@@ -62,15 +75,22 @@ def leaves(value: Any) -> list[Any]:
     return found
 
 
-def samples(op: Any, device: str, dtype: torch.dtype, most: int | None, **options: Any) -> Iterator[Any]:
+def samples(op: Any, dtype: torch.dtype, most: int | None, requires_grad: bool = False) -> Iterator[Any]:
     torch.manual_seed(0)
-    made = list(itertools.islice(op.sample_inputs(device, dtype, **options), most))
+    made = list(itertools.islice(op.sample_inputs_func(op, "cuda", dtype, requires_grad), most))
     return (((sample.input, *sample.args), sample.kwargs) for sample in made)
 
 
 def call(op: Any, sample: Any) -> Any:
-    torch.default_generator.manual_seed(0)
+    torch.manual_seed(0)
     return op(*sample[0], **sample[1])
+
+
+def call_on_gpu(op: Any, sample: Any) -> Any:
+    result = call(op, sample)
+    places = {is_on_gpu(leaf) for leaf in leaves(result) if isinstance(leaf, torch.Tensor)}
+    assert places <= {sample[1].get("device") != "cpu"}, "a result is in the wrong place"
+    return result
 
 
 def compare(op: Any, got: Any, expected: Any, tolerance: float) -> None:
@@ -94,9 +114,10 @@ def compare(op: Any, got: Any, expected: Any, tolerance: float) -> None:
 
 def check_exact(op: Any, dtype: torch.dtype, most: int | None) -> None:
     has_cpu_kernel = dtype in op.supported_dtypes("cpu")
-    twins = samples(op, "cuda" if OWN_SAMPLES.match(op.name) else "cpu", dtype, most)
-    for sample, twin in zip(samples(op, "cuda", dtype, most), twins):
-        got = call(op, sample)
+    for sample in samples(op, dtype, most):
+        # Copied first, because some operators write to their samples.
+        twin = walk(sample, copied if RANDOM.search(op.name) else on_host)
+        got = call_on_gpu(op, sample)
         if has_cpu_kernel:
             # LAPACK's least squares does not repeat itself exactly.
             compare(op, got, call(op, twin), 1e-4 if "lstsq" in op.name else 0)
@@ -104,20 +125,24 @@ def check_exact(op: Any, dtype: torch.dtype, most: int | None) -> None:
 
 def check_reduced(op: Any, dtype: torch.dtype, most: int | None) -> None:
     doubtful = []
-    for sample, twin in zip(samples(op, "cuda", dtype, most), samples(op, "cuda", dtype, most)):
-        # Widened first, because some operators write to tensors that their samples share.
-        wide = walk(sample, widened)
-        got = call(op, sample)
+    for sample in samples(op, dtype, most):
+        wide, twin = walk(sample, widened), walk(sample, copied)
+        got = call_on_gpu(op, sample)
         if dtype not in op.supported_dtypes("cpu"):
             kinds = {leaf.dtype for leaf in leaves(got) if isinstance(leaf, torch.Tensor)}
             assert kinds.isdisjoint(WIDER.values()), f"gave {kinds}"
         try:
             compare(op, got, call(op, wide), TOLERANCE[dtype])
-        except (AssertionError, RuntimeError):
+        except (AssertionError, RuntimeError) as e:
+            why=str(e)[:80]
             if dtype not in op.supported_dtypes("cpu"):
                 raise
-            doubtful.append((got, walk(twin, on_cpu)))
+            if RANDOM.search(op.name):
+                compare(op, got, call(op, twin), 0)
+            else:
+                doubtful.append((got, walk(twin, on_host)))
     if doubtful:
+        print("DOUBT", dtype, op.formatted_name, len(doubtful), why)
         forcecpu.disable()
         try:
             for got, twin in doubtful:
@@ -127,7 +152,7 @@ def check_reduced(op: Any, dtype: torch.dtype, most: int | None) -> None:
 
 
 def check_backward(op: Any, dtype: torch.dtype, most: int | None) -> None:
-    for sample in samples(op, "cuda", dtype, most, requires_grad=True):
+    for sample in samples(op, dtype, most, requires_grad=True):
         inputs = [leaf for leaf in leaves(sample) if isinstance(leaf, torch.Tensor) and leaf.requires_grad]
         outputs = [leaf for leaf in leaves(call(op, sample)) if isinstance(leaf, torch.Tensor) and leaf.requires_grad]
         if inputs and outputs and all(output.layout is torch.strided for output in outputs):
@@ -165,7 +190,6 @@ def main() -> int:
     if unknown := set(names) - {*DTYPES, *OTHER_DTYPES}:
         parser.error(f"unknown dtype: {', '.join(sorted(unknown))}")
     warnings.simplefilter("ignore")
-    forcecpu.enable(quiet=True)
     outcomes = [sweep(getattr(torch, name), options) for name in names]
     return 0 if all(outcomes) else 1
 

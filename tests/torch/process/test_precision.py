@@ -43,13 +43,13 @@ def test_a_portable_script_is_unchanged(run):
 
 
 def test_operators_that_only_cuda_has_in_some_dtype(run):
-    outcome = run.bare(ROOT / "scripts" / "op_sweep.py", "--gaps", "--samples", "3", "--backward").ok()
+    outcome = run(ROOT / "scripts" / "op_sweep.py", "--gaps", "--samples", "3", "--backward").ok()
     passed = dict(re.findall(r"torch\.(\w+): (\d+) of \2 ", outcome.stdout))
     assert int(passed["float16"]) >= 23 and int(passed["complex32"]) >= 40
 
 
 def test_a_sample_of_all_operators(run):
     sweep = ROOT / "scripts" / "op_sweep.py"
-    outcome = run.bare(sweep, "float32", "float16", "--samples", "2").ok()
+    outcome = run(sweep, "float32", "float16", "--samples", "2").ok()
     passed = dict(re.findall(r"torch\.(\w+): (\d+) of \2 ", outcome.stdout))
     assert int(passed["float32"]) >= 669 and int(passed["float16"]) >= 565
