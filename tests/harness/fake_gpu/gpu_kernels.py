@@ -118,7 +118,9 @@ def kernel_for(operator, name):
         call = Call(name)
         args = as_tensors(operator, each(call.to_host, args))
         kwargs = {key: each(call.to_resizable if key in outs else call.to_host, value) for key, value in kwargs.items()}
-        result = draw(call.generator, operator, args, kwargs) if is_random else operator(*args, **kwargs)
+        # The CPU's autocast would take the aliases for host tensors.
+        with torch._C._DisableAutocast():
+            result = draw(call.generator, operator, args, kwargs) if is_random else operator(*args, **kwargs)
         for key in outs:
             each(call.write_back, kwargs[key])
         return each(call.to_gpu, result)
