@@ -32,7 +32,9 @@ OTHER_DTYPES = ("float64", "complex64", "complex128", "int64", "int32", "int16",
 # They compile CUDA source, or are the insides of one CUDA kernel. forcecpu refuses them with an error.
 NO_CPU_EQUIVALENT = re.compile(r"jiterator_|torch\.ops\.aten\._(flash|efficient)_attention_forward")
 # The GPU's stream is not the host's, so these are compared with a second call on the GPU.
-RANDOM = re.compile(r"rand|normal$|uniform|bernoulli|multinomial|cauchy|exponential$|geometric|dropout|rrelu|fractional|attention|lowrank")
+RANDOM = re.compile(
+    r"rand|normal$|uniform|bernoulli|multinomial|cauchy|exponential$|geometric|dropout|rrelu|fractional|attention|lowrank"
+)
 UNINITIALISED = re.compile(r"(new_)?empty|resize_")
 
 
@@ -89,7 +91,9 @@ def call(op: Any, sample: Any) -> Any:
 def call_on_gpu(op: Any, sample: Any) -> Any:
     result = call(op, sample)
     places = {is_on_gpu(leaf) for leaf in leaves(result) if isinstance(leaf, torch.Tensor)}
-    assert places <= {sample[1].get("device") != "cpu"}, "a result is in the wrong place"
+    has_tensors = any(isinstance(leaf, torch.Tensor) for leaf in leaves(sample))
+    device = sample[1].get("device") or ("cuda" if has_tensors else "cpu")
+    assert places <= {device != "cpu"}, "a result is in the wrong place"
     return result
 
 
@@ -133,8 +137,7 @@ def check_reduced(op: Any, dtype: torch.dtype, most: int | None) -> None:
             assert kinds.isdisjoint(WIDER.values()), f"gave {kinds}"
         try:
             compare(op, got, call(op, wide), TOLERANCE[dtype])
-        except (AssertionError, RuntimeError) as e:
-            why=str(e)[:80]
+        except (AssertionError, RuntimeError):
             if dtype not in op.supported_dtypes("cpu"):
                 raise
             if RANDOM.search(op.name):
@@ -142,7 +145,6 @@ def check_reduced(op: Any, dtype: torch.dtype, most: int | None) -> None:
             else:
                 doubtful.append((got, walk(twin, on_host)))
     if doubtful:
-        print("DOUBT", dtype, op.formatted_name, len(doubtful), why)
         forcecpu.disable()
         try:
             for got, twin in doubtful:
