@@ -105,6 +105,9 @@ HALF = {
     "embedding_bag's gradient": lambda x: gradients(
         lambda table: functional.embedding_bag(classes(x, (8192, 1)), table), x[:8].view(4, 2)
     ),
+    "indexing's gradient": lambda x: gradients(lambda table: table[classes(x, 8192), 1:], x[:8].view(4, 2)),
+    "index_put": lambda x: x.new_ones(2).index_put_((classes(x, 8192),), x[:8192], accumulate=True),
+    "assignment through a mask": lambda x: x.index_put((x > 0.5,), x[1]),
     "adaptive_avg_pool3d": lambda x: functional.adaptive_avg_pool3d(x.view(1, 16, 64, 64), 2),
     "avg_pool2d's gradient": lambda x: gradients(
         lambda y: functional.avg_pool2d(y, 31, 1, 15), x[:4096].view(1, 64, 64)

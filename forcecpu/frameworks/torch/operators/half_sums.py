@@ -13,7 +13,7 @@ import torch
 from ....patching.patches import Patches
 from ..core.dispatch import Kernel, Kernels, cast, operator
 from ..core.triggers import first_half, first_request
-from ..precision.widening import HALVES, Widened
+from ..precision.widening import HALVES, Widened, widen, write_back
 from .corrections import correct
 
 _IN_FLOAT32 = (
@@ -39,6 +39,7 @@ def _intercept(patches: Patches) -> None:
     # These two have an argument or a result the size of a vocabulary, which is too large to widen.
     correct(kernels, "nll_loss_forward", _is_half, _nll_loss)
     correct(kernels, "embedding_dense_backward", _is_half, _embedding_backward)
+    correct(kernels, "_index_put_impl_", _is_half, _index_put)
 
 
 def _is_half(values: Any) -> bool:
@@ -65,3 +66,11 @@ def _embedding_backward(original: Kernel, gradient: Any, indices: Any, count: in
     if padding >= 0:
         result[padding].zero_()
     return result
+
+
+def _index_put(original: Kernel, target: Any, indices: Any, values: Any, accumulate: bool = False, *args: Any) -> Any:
+    """With `accumulate`, this is the gradient of `table[indices]`."""
+    if not accumulate or values.dtype is not target.dtype:
+        return original(target, indices, values, accumulate, *args)
+    write_back(target, original(widen(target), indices, widen(values), True, *args))
+    return target
