@@ -47,6 +47,11 @@ def is_committed(framework: str, device: str) -> bool:
     )
 
 
+def told_count(framework: str, device: str) -> int:
+    """How many GPUs the program believes that there are, once it believes in any."""
+    return _told.counts.get((framework, device), 1)
+
+
 def available(framework: str, api: str, device: str, real: Callable[[], bool], truth: bool = False) -> bool:
     """The answer to a yes-or-no question. `real` is the framework's own; `truth` holds with the GPU hidden."""
     return bool(about_gpu(framework, api, device, real, truth, True))
@@ -149,7 +154,7 @@ def _count(frame: FrameType, gpu: tuple[str, str]) -> int:
     chosen = fixed.answer(frame) if fixed.by_line else None
     if chosen is False or (chosen is None and in_force.pretend == "never"):
         return 0
-    some = _told.counts.get(gpu, 1)
+    some = told_count(*gpu)
     is_told_yes = (
         chosen or always_pretends() or (frames.owner(frame) == frames.USER and not gpu_checks.is_yes_or_no(frame))
     )

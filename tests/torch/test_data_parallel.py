@@ -163,6 +163,13 @@ def test_a_wrapper_without_gpus_waits_for_the_first_request():
     assert [size for _, _, size in allocations()] == [8, 12, 12]
 
 
+def test_the_default_is_as_many_gpus_as_the_program_was_told_of():
+    if torch.cuda.device_count() < 2:
+        raise RuntimeError("needs two GPUs")
+    net = nn.DataParallel(Calls(lambda _, x: x.mean(0, keepdim=True))).cuda()
+    assert net(torch.arange(4.0)).tolist() == [0.5, 2.5] and net.device_ids == [0, 1]
+
+
 @since(2, 2)
 def test_the_primitives_place_their_results():
     comm, x = parallel.comm, torch.arange(4.0).cuda()

@@ -16,6 +16,7 @@ from torch.nn.parallel.scatter_gather import scatter_kwargs
 
 from ....accounting import policy
 from ....patching.patches import Patches
+from ....queries import answers
 from ..core import placement
 from ..core.devices import device_for, gpus, index_of, is_host
 from ..core.state import state
@@ -37,7 +38,7 @@ def _install_engine(patches: Patches) -> None:
     patches.redirect(DataParallel, "forward", _forward)
     patches.redirect(parallel, "gather", _gather)
     for wrapper in list(state.waiting_wrappers):
-        _assign_gpus(wrapper, [None], None)
+        _assign_gpus(wrapper, None, None)
 
 
 def _init(wrapped: Any, self: Any, args: Any, kwargs: Any) -> None:
@@ -54,15 +55,21 @@ def _init(wrapped: Any, self: Any, args: Any, kwargs: Any) -> None:
     if not first_request.fired:
         state.waiting_wrappers.add(self)
         return
-    _assign_gpus(self, ids or [None], given.get("output_device"))
+    _assign_gpus(self, ids, given.get("output_device"))
     if len(self.device_ids) == 1:
         _upload_module(self)
 
 
 def _assign_gpus(wrapper: Any, ids: Any, output: Any) -> None:
-    wrapper.device_ids = [index_of(gpu) for gpu in ids]
+    wrapper.device_ids = _indices(ids)
     wrapper.output_device = wrapper.device_ids[0] if output is None else _output_index(output)
     wrapper.src_device_obj = device_for[gpus[wrapper.device_ids[0]]]
+
+
+def _indices(ids: Any) -> list[int]:
+    """The default is every GPU, which is one unless a GPU check has insisted on more."""
+    count = answers.told_count("torch", "cuda")
+    return [index_of(gpu) for gpu in ids or (range(count) if count > 1 else [None])]
 
 
 def _output_index(device: Any) -> int:
@@ -78,7 +85,7 @@ def _forward(wrapped: Any, self: Any, args: Any, kwargs: Any) -> Any:
     # A wrapper from before the first request, or its copy. That request may have been this module's own upload.
     if self in state.waiting_wrappers or not (self.device_ids or hasattr(self, "src_device_obj")):
         state.waiting_wrappers.discard(self)
-        _assign_gpus(self, self.device_ids or [None], getattr(self, "output_device", None))
+        _assign_gpus(self, self.device_ids, getattr(self, "output_device", None))
         if not all(map(placement.is_on_gpu, self.parameters())):
             _upload_module(self)
     if not self.device_ids:
@@ -95,7 +102,7 @@ def _forward(wrapped: Any, self: Any, args: Any, kwargs: Any) -> Any:
 def _data_parallel(
     module: Any, inputs: Any, device_ids: Any = None, output_device: Any = None, dim: int = 0, module_kwargs: Any = None
 ) -> Any:
-    ids = [index_of(gpu) for gpu in device_ids or [None]]
+    ids = _indices(device_ids)
     args = inputs if isinstance(inputs, tuple) else () if inputs is None else (inputs,)
     parts, options = scatter_kwargs(args, module_kwargs, ids, dim) if args or module_kwargs else (((),), ({},))
     if len(ids) == 1:
