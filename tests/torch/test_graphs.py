@@ -26,9 +26,8 @@ LAYERS = {
 
 
 @pytest.mark.parametrize("use", ["training", "autocast", "inference"])
-@pytest.mark.parametrize("name", LAYERS)
-def test_replay_equals_the_eager_calls(name, use):
-    def results(graphed):
+def test_replay_equals_the_eager_calls(use):
+    def results(name, graphed):
         torch.manual_seed(0)
         net, x = LAYERS[name]().cuda().train(use != "inference"), torch.zeros(2, 3, 4, device="cuda")
 
@@ -52,7 +51,7 @@ def test_replay_equals_the_eager_calls(name, use):
         gradients = [each.grad for each in net.parameters() if net.training]
         return output, gradients, list(net.buffers()), torch.rand(2), torch.rand(2, device="cuda")
 
-    torch.testing.assert_close(results(True), results(False))
+    torch.testing.assert_close(*({name: results(name, graphed) for name in LAYERS} for graphed in (True, False)))
 
 
 def test_capture_leaves_the_gpus_generators_and_replay_the_hosts():
