@@ -157,6 +157,12 @@ def classify(callee: Any) -> int:
     return PYTHON if type(function) is types.FunctionType and not is_frameworks else OPAQUE
 
 
+def is_opaque_method(callee: Any) -> bool:
+    """Whether it is a method of a framework's class, or of one written in C."""
+    is_bound = type(callee) in (types.MethodType, types.BuiltinMethodType) and not is_stable(callee.__self__)
+    return is_bound and callee.__self__ is not None and classify(callee) == OPAQUE
+
+
 def is_exception(found: Any) -> bool:
     return issubclass(type(found), type) and issubclass(found, BaseException)
 

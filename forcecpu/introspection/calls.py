@@ -20,7 +20,7 @@ _MOST_BYTES = 6000
 _RUNS_LATER = 0x20 | 0x80 | 0x200  # inspect.CO_GENERATOR, CO_COROUTINE and CO_ASYNC_GENERATOR
 _HAS_VARARGS, _HAS_VARKEYWORDS = 4, 8
 # These return what a method of their argument returns.
-_PASSING_ON = ("builtins.str", "builtins.repr", "builtins.format", "builtins.bool", "builtins.getattr")
+_PASSING_ON = tuple(f"builtins.{name}" for name in ("str", "repr", "format", "bool", "getattr", "isinstance"))
 
 
 def attribute(owner: Value, name: str) -> Value:
@@ -43,12 +43,16 @@ def take(reader: Reader, shape: tuple[int, Any], answer: Value, returned: bool, 
         reader.state.stack.append(NOTHING)
     elif yielded and kind == callees.PURE:
         reader.push(values.apply(callees.result, callee, Value(Each(answer.object), "", True)))
-    elif yielded or (returned and kind == callees.PURE and callees.name_of(callee.object) not in _PASSING_ON):
-        # As in `list(filter(lambda p: p.is_cuda, tensors))`.
+    elif yielded or _is_dropped(reader) or (kind == callees.PURE and not _passes_on(callee, answer, returned)):
+        # As in `list(filter(lambda p: p.is_cuda, tensors))` and `tensors.sort(key=...)`.
         reader.use(future.KEYED, answer)
         reader.state.stack.append(NOTHING)
     else:
         reader.asks(answer, _spell(callee, arguments))
+
+
+def _passes_on(callee: Value, answer: Value, returned: bool) -> bool:
+    return callees.name_of(callee.object) in _PASSING_ON or (type(answer.object) is str and not returned)
 
 
 def call(reader: Reader, shape: tuple[int, Any]) -> None:
@@ -112,8 +116,11 @@ def _spell(callee: Value, arguments: list[Value]) -> str:
 def _resolve(reader: Reader, callee: Value) -> Any:
     if type(callee.object) is not Live:
         return callee.object
-    reader.scope.observe(callees.fingerprint, callee.object)
-    return reader.scope.evaluate(callee.object)
+    found = reader.scope.evaluate(callee.object)
+    # Looking again at each question would make every tensor's method in an arm cost microseconds.
+    if not callees.is_opaque_method(found):
+        reader.scope.observe(callees.fingerprint, callee.object)
+    return found
 
 
 def _classify(reader: Reader, callee: Value, arguments: list[Value]) -> int:

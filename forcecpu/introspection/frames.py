@@ -16,6 +16,8 @@ OURS, FRAMEWORK, STANDARD, LIBRARY, USER = range(5)
 _PACKAGES = {"forcecpu": OURS, "_forcecpu_gate": OURS, "wrapt": OURS}
 # Paddle 2.6 wraps many of its methods with the `decorator` package.
 _PACKAGES.update(dict.fromkeys(("torch", "functorch", "torchgen", "paddle", "decorator"), FRAMEWORK))
+# These use torch as any library does, and have to see the same GPU as the tests that they serve.
+_TEST_HELPERS = "torch.testing._internal."
 _GENERATED_BY_FRAMEWORK = ("<eval_with_key>", "<decorator-gen-")
 _STANDARD_FOLDER = os.path.dirname(os.__file__) + os.sep
 _MOST_FILES = 20_000
@@ -44,7 +46,8 @@ def owner(frame: FrameType) -> int:
     path = frame.f_code.co_filename
     known = owners.get(path)
     if known is None:
-        known = _PACKAGES.get(str(frame.f_globals.get("__name__")).partition(".")[0])
+        module = str(frame.f_globals.get("__name__"))
+        known = LIBRARY if module.startswith(_TEST_HELPERS) else _PACKAGES.get(module.partition(".")[0])
         if known is None:
             known = FRAMEWORK if path.startswith(_GENERATED_BY_FRAMEWORK) else owner_of_file(path)
         # Generated code from unrelated modules shares names such as "<string>".

@@ -267,7 +267,10 @@ def _translate(instruction: Instruction, keywords: tuple[str, ...]) -> list[Step
         return [("build", 2), ("extend", argument)]
     if name in _ONLY_POP:
         return [("pop", -effect)]
-    return [("other", (0, effect) if effect > 0 else (1 - effect, 1))]
+    if words[0] in ("BUILD", "DICT", "UNARY", "BINARY"):
+        return [("combine", 1 - effect)]
+    popped = 0 if words[0] == "LOAD" and effect > 0 else max(1 - effect, 1)
+    return [("other", (popped, popped + effect))]
 
 
 def _jump(instruction: Instruction, words: list[str], effect: int) -> Step:

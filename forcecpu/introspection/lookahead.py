@@ -67,17 +67,14 @@ class State:
     def absorb(self, other: State) -> bool:
         """Keeps what holds for both. Returns whether anything has changed."""
         stack = list(map(values.merge, self.stack[::-1], other.stack[::-1]))[::-1]
-        memory = {
-            name: values.merge(self.memory.get(name, NOTHING), other.memory.get(name, NOTHING))
-            for name in {**self.memory, **other.memory}
-        }
         flags = (self.worked or other.worked, self.fresh and other.fresh, self.handler_stored or other.handler_stored)
-        changed = (
-            flags != (self.worked, self.fresh, self.handler_stored)
-            or (len(stack), len(memory)) != (len(self.stack), len(self.memory))
-            or any(new is not old for new, old in zip((*stack, *memory.values()), (*self.stack, *self.memory.values())))
-        )
-        self.stack, self.memory, (self.worked, self.fresh, self.handler_stored) = stack, memory, flags
+        changed = flags != (self.worked, self.fresh, self.handler_stored) or len(stack) != len(self.stack)
+        changed = changed or any(new is not old for new, old in zip(stack, self.stack))
+        self.stack, (self.worked, self.fresh, self.handler_stored) = stack, flags
+        for name in {**self.memory, **other.memory}:
+            own, theirs = self.memory.get(name), other.memory.get(name, NOTHING)
+            if own is not theirs and (merged := values.merge(own or NOTHING, theirs)) is not own:
+                self.memory[name], changed = merged, True
         return changed
 
     def pop(self, count: int) -> list[Value]:
@@ -113,6 +110,8 @@ class Reader:
         self._order = itertools.count()
         self._next: int | None = None
         self._replaying = False
+        # Where an `and` or an `or` ends whose result the answer has chosen.
+        self._chosen_by_answer: set[int | None] = set()
 
     def answer(self, answer: object, how: int) -> Future:
         """What follows if the operation in progress gets `answer`."""
@@ -183,7 +182,8 @@ class Reader:
 
     def remember(self, spelling: str, value: Value) -> None:
         memory = self.state.memory
-        for stale in [name for name in memory if name.startswith((f"{spelling}.", f"{spelling}["))]:
+        parts = (f"{spelling}.", f"{spelling}[")
+        for stale in [name for name in memory if name.startswith(parts)]:
             del memory[stale]
         memory[spelling] = value if value.spelling else value._replace(spelling=spelling)
 
@@ -267,6 +267,8 @@ class Reader:
             self.future.returned = self.future.returned and values.merge(self.future.returned, NOTHING)
             self._end(None)
             return False
+        if index in self._chosen_by_answer:
+            self.state.stack.append(self.state.pop(1)[0]._replace(from_answer=True))
         operation, self._next = self.graph.operations[index], index + 1
         getattr(self, f"_on_{operation.kind}")(operation)
         if self._next is None:
@@ -481,12 +483,16 @@ class Reader:
     def _on_pop(self, operation: Operation) -> None:
         self.state.pop(operation.argument)
 
-    def _on_other(self, operation: Operation) -> None:
-        popped, pushed = operation.argument
-        operands = self.state.pop(popped)
+    def _on_combine(self, operation: Operation) -> None:
+        operands = self.state.pop(operation.argument)
         if any(each.spelling == ANSWER for each in operands):
             self.future.uses.add(future.COUNTED)
-        self.state.stack += [Value(UNKNOWN, "", any(each.from_answer for each in operands))] * pushed
+        self.state.stack.append(Value(UNKNOWN, "", any(each.from_answer for each in operands)))
+
+    def _on_other(self, operation: Operation) -> None:
+        popped, pushed = operation.argument
+        self.use(future.ESCAPED, *self.state.pop(popped))
+        self.state.stack += [NOTHING] * pushed
 
     def _on_show(self, operation: Operation) -> None:
         self.act(future.SHOW, "", *self.state.pop(1))
@@ -528,6 +534,8 @@ class Reader:
         before = [self.graph.operations[self.node[0] - distance].kind for distance in (1, 2)]
         if not (keeps or before[0] == "copy" or before == ["bool", "copy"]):
             self.use(future.TESTED, value)
+        elif value.from_answer:
+            self._chosen_by_answer.add(operation.target)
         taken = self.known(_TESTS[test], value) if test in _TESTS else UNKNOWN
         if value.from_answer and not self.depth:
             state.worked = False
@@ -545,6 +553,8 @@ class Reader:
         self._go(operation.target or 0, leaving)
         self._adjust(operation.argument[0])
         if source.from_answer:
+            if type(source.object) not in (Each, tuple):
+                self.use(future.TESTED, source)
             self.state.stack[-1] = Value(source.object.item if type(source.object) is Each else UNKNOWN, "", True)
 
     _on_next = _on_fork

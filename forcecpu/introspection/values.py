@@ -148,9 +148,9 @@ def attribute(owner: Any, name: str) -> Any:
 
 
 def _in_classes(kind: type, name: str) -> Any:
-    for base in type.__getattribute__(kind, "__mro__"):
-        if name in (namespace := type.__getattribute__(base, "__dict__")):
-            return namespace[name]
+    for base in kind.__mro__:
+        if name in base.__dict__:
+            return base.__dict__[name]
     return UNKNOWN
 
 

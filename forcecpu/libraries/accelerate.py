@@ -12,6 +12,7 @@ FRAMEWORK = "torch"
 TESTED = {"accelerate": ["1.16.0"]}
 
 _STRATEGIES = ("auto", "balanced", "balanced_low_0", "sequential")
+_BECOMES = "becomes `True`, except under `--pretend always`"
 
 
 def _read_map(value: Any) -> str | None:
@@ -25,6 +26,11 @@ def _map_on_cpu(value: Any) -> Any:
     if isinstance(value, dict):
         return {part: "cpu" if read_device(place) == GPU else place for part, place in value.items()}
     return "cpu"
+
+
+def _on_cpu(value: Any) -> Any:
+    # Told that there is a GPU, Accelerate uses the virtual one. Its fp16 mode exists only there.
+    return value if answers.always_pretends() else True
 
 
 def _limits_on_cpu(limits: Any) -> Any:
@@ -47,9 +53,9 @@ def placement(**options: Any) -> dict[str, Argument]:
 _EXECUTION_DEVICE = device("cpu", unset=None, follows=False)
 
 RULES = [
-    Rule("accelerate:Accelerator", cpu=flag(True, on=CPU)),
+    Rule("accelerate:Accelerator", cpu=Argument(_BECOMES, flag(on=CPU).says, _on_cpu, follows=True, label="")),
     # Built on every log message, so it is changed without being logged.
-    Rule("accelerate:PartialState", cpu=Argument("becomes `True`", becomes=lambda value: True, when=(None,))),
+    Rule("accelerate:PartialState", cpu=Argument(_BECOMES, becomes=_on_cpu, when=(None,))),
     Rule("accelerate:load_checkpoint_and_dispatch", placement(loads=True)),
     Rule("accelerate:load_checkpoint_in_model", device_map=_device_map()),
     Rule("accelerate:dispatch_model", device_map=_device_map(loads=True), main_device=_EXECUTION_DEVICE),

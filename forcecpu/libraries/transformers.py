@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from ..queries import answers
 from ..rules.vocabulary import CPU, GPU, Argument, Replacement, Rule, device, flag, needs_gpu
 from .accelerate import placement
 
@@ -26,7 +27,7 @@ def _without_flash(name: Any) -> Any:
 
 
 def _training_on_cpu(original: Callable[..., None], arguments: Any, args: Any, kwargs: Any) -> None:
-    arguments.use_cpu = True
+    arguments.use_cpu = arguments.use_cpu or not answers.always_pretends()
     arguments.tf32 = arguments.tf32 and None
     if arguments.ddp_backend == "nccl":
         arguments.ddp_backend = "gloo"
@@ -62,7 +63,7 @@ RULES = [
     Replacement(
         "transformers.training_args:TrainingArguments.__post_init__",
         _training_on_cpu,
-        "sets `use_cpu`, drops `tf32`, and turns nccl into gloo",
+        "sets `use_cpu` except under `--pretend always`, drops `tf32`, and turns nccl into gloo",
         says=None,
     ),
 ]

@@ -16,6 +16,7 @@ from .choices import DECIDES, SHOWS
 Answer = TypeVar("Answer")
 
 _COUNTS = (1, 2, 4, 8)
+_USUAL = ("cuda", "gpu")
 _MOST_LOGGED = 10_000
 
 
@@ -140,8 +141,11 @@ def _is_frameworks(frame: FrameType) -> bool:
 def _says_yes(frame: FrameType, gpu: tuple[str, str], truth: object, yes: object) -> bool:
     if fixed.by_line and (chosen := fixed.answer(frame)) is not None:
         return chosen
-    if in_force.pretend != "guards":
-        return in_force.pretend == "always"
+    if in_force.pretend == "never":
+        return False
+    # A library tries each vendor's GPU in turn, and would use parts of the framework that this build lacks.
+    if in_force.pretend == "always" and (gpu[1] in _USUAL or frames.owner(frame) == frames.USER or is_committed(*gpu)):
+        return True
     if frames.owner(frame) == frames.USER and is_committed(*gpu):
         return choices.purpose(frame, truth, yes) in (DECIDES, SHOWS)
     need = gpu_checks.need(frame, truth, yes)
@@ -155,10 +159,8 @@ def _count(frame: FrameType, gpu: tuple[str, str]) -> int:
     if chosen is False or (chosen is None and in_force.pretend == "never"):
         return 0
     some = told_count(*gpu)
-    is_told_yes = (
-        chosen or always_pretends() or (frames.owner(frame) == frames.USER and not gpu_checks.is_yes_or_no(frame))
-    )
-    usual = some if is_told_yes or _says_yes(frame, gpu, 0, some) else 0
+    is_needed_as_number = frames.owner(frame) == frames.USER and not gpu_checks.is_yes_or_no(frame)
+    usual = some if is_needed_as_number or _says_yes(frame, gpu, 0, some) else 0
     for more in _COUNTS:
         if more > usual and (need := gpu_checks.need(frame, usual, more)):
             if need == gpu_checks.CERTAINLY:

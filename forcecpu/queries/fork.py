@@ -24,7 +24,10 @@ class Answers(NamedTuple):
 
 
 class Fork:
-    """`facts` are the attributes of a tensor on the CPU, for the questions that follow the CPU's answer."""
+    """`facts` are the attributes of a tensor on the CPU, for the questions that follow the CPU's answer.
+
+    Without them the program is not on the GPU, and what only the GPU's answer reaches is not worth a close look.
+    """
 
     def __init__(self, scope: Scope, answers: Answers, facts: Mapping[str, object] | None = None) -> None:
         self.graph = graph_of(scope.frame.f_code)
@@ -41,8 +44,9 @@ class Fork:
         loads = {node for node in self.cpu.edges if self._loads(node, unset)}
         leading = self.cpu.before(nodes | loads) | self.gpu.before(nodes)
         nodes |= {node for node in leading if self._kind(node) == "branch"}
-        if loads or nodes & (self.cpu.unread | self.gpu.unread):
-            read(Focus(nodes, arms, unset), Focus(nodes, arms))
+        on_gpu = nodes if facts else nodes & self.cpu.edges.keys()
+        if loads or nodes & self.cpu.unread or on_gpu & self.gpu.unread:
+            read(Focus(nodes, arms, unset), Focus(on_gpu, arms))
 
         self.uses = self.cpu.uses | self.gpu.uses
         if (self.cpu.readers | self.gpu.readers) - {index for index, _ in (*self.cpu.edges, *self.gpu.edges)}:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from types import FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..introspection import callees, frames, future, handlers
 from ..introspection.future import Failure, has_failed
@@ -25,9 +25,9 @@ class _Reading(NamedTuple):
 
 def need(frame: FrameType, truth: object, gpu_answer: object) -> int:
     """Whether `truth` would stop the program where `gpu_answer` lets it go on."""
-    answers = Answers(truth, gpu_answer)
+    answers: tuple[object, ...] = (truth, gpu_answer)
     for _ in range(MOST_CALLERS):
-        reading = _read(frame, answers)
+        reading = _read(frame, *answers)
         if reading.handler is not None:
             return CERTAINLY if handlers.is_last_resort(reading.handler, frame) else NO
         if reading.error is not None:
@@ -42,7 +42,7 @@ def is_yes_or_no(frame: FrameType) -> bool:
     """Whether a count is only tested, or compared with 0 or 1."""
     answers, tested = Answers(0, 1), False
     for _ in range(MOST_CALLERS):
-        reading = _read(frame, answers)
+        reading = _read(frame, *answers)
         if future.COUNTED in reading.uses:
             return False
         tested = tested or future.YES_OR_NO in reading.uses
@@ -58,9 +58,9 @@ def _is_helper(frame: FrameType) -> bool:
 
 
 @once_per_site
-def _read(scope: Scope, answers: Answers) -> _Reading:
+def _read(scope: Scope, *answers: Any) -> _Reading:
     try:
-        fork = Fork(scope, answers)
+        fork = Fork(scope, Answers(*answers))
     except MISREAD:
         # Bytecode that we misread is no reason to stop a program: it gets the truth.
         return _Reading(uses=frozenset([future.COUNTED]))

@@ -69,6 +69,7 @@ OUT_OF_HOST_MEMORY = "DefaultCPUAllocator"
 
 # The compiled module, as the owner of patched names and for accessors that are never patched there.
 C = torch._C
+TEST_HELPERS = "torch.testing._internal.common_utils"
 TensorBase: Any = torch.Tensor.__base__
 FftPlans: Any = getattr(torch.backends.cuda, "cuFFTPlanCacheManager", None)
 BatchNorm = _find("nn.modules.batchnorm._BatchNorm")

@@ -72,6 +72,15 @@ def install(patches: Patches) -> None:
     patches.on_import("torch.cuda.jiterator", lambda jit: _defer_refusal(patches, jit))
 
 
+def install_hidden(patches: Patches) -> None:
+    def serve_test_helpers(_: Any) -> None:
+        for name, stand_in in dict(setDevice=_exchange, setStream=nothing, clearCublasWorkspaces=nothing).items():
+            patches.set(compat.C, f"_cuda_{name}", stand_in)
+
+    # They go round `torch.cuda` before and after each test for a GPU.
+    patches.on_import(compat.TEST_HELPERS, serve_test_helpers)
+
+
 def _defer_refusal(patches: Patches, jiterator: Any) -> None:
     """Defining a jiterator function needs no GPU, and portable programs do so on import. Only its call fails."""
     refuse = refusing("A function of torch.cuda.jiterator", _NO_SOURCE)
