@@ -31,6 +31,8 @@ class _Reading(NamedTuple):
     # Where only the caller can tell, the answers as it gets them.
     returned: Answers | None = None
     agreeing_lines: frozenset[int] = frozenset()
+    # A comparison with a variable says nothing of which implementation is which.
+    is_comparison: bool = False
 
 
 # For the id of each frame that has been sent to its CPU version: its code's id, where it asked, and the lines of the
@@ -40,11 +42,13 @@ state.resets.append(sent.clear)
 
 
 def purpose(frame: FrameType, cpu_answer: object, gpu_answer: object, how: int = lookahead.DIRECT) -> int:
-    found = SHOWS
+    found, compared = SHOWS, False
     for _ in range(MOST_CALLERS):
         if sent and _is_on_its_way(frame):
             return HAS_CPU_VERSION
-        own, returned, agreeing_lines = _read(frame, cpu_answer, gpu_answer, how)
+        own, returned, agreeing_lines, is_comparison = _read(frame, cpu_answer, gpu_answer, how)
+        if compared and own == HAS_CPU_VERSION:
+            break
         if agreeing_lines:
             if len(sent) >= _MOST_FRAMES:
                 sent.clear()
@@ -53,7 +57,7 @@ def purpose(frame: FrameType, cpu_answer: object, gpu_answer: object, how: int =
             return found if own == SHOWS else own
         if frame.f_back is None or frames.owner(frame.f_back) <= frames.FRAMEWORK:
             break
-        found = min(found, own)
+        found, compared = min(found, own), compared or is_comparison
         frame, (cpu_answer, gpu_answer, how) = frame.f_back, returned
     return DECIDES
 
@@ -97,5 +101,4 @@ def _read(scope: Scope, cpu_answer: object, gpu_answer: object, how: int) -> _Re
         own = DECIDES
     if scope.frame.f_code.co_name in _SHOWING_METHODS:
         return _Reading(own)
-    # A comparison with a variable says nothing of which implementation is which.
-    return _Reading(DECIDES) if fork.returned() and future.COMPARED in fork.uses else _Reading(own, fork.returned())
+    return _Reading(own, fork.returned(), is_comparison=future.COMPARED in fork.uses)

@@ -162,6 +162,7 @@ NAMES = {
     "assert args.device.startswith(tensor.kind)": "cuda",
     "if tensor.kind != args.device:\n    kernel()\nelse:\n    work()": "cuda",
     "first = tensor.kind\nsecond = other.kind\nkernel() if first == second else work()": "cuda",
+    "def same(t):\n    return t.kind == args.device\nkernel() if same(tensor) else work()": "cuda",
     "config[f'state on {tensor.kind}'] = 1": "cuda",
     "work(tensor.kind if tensor.kind != 'mps' else 'cpu')": "cuda",
     "print(getattr(args, tensor.kind))": "cuda",
