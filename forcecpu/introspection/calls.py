@@ -159,10 +159,14 @@ def _work(reader: Reader, callee: Value, arguments: list[Value], is_chore: bool)
     if is_chore and method in CONTAINER_CHORES and container[:1].isidentifier():
         reader.remember(container, Value(Each(UNKNOWN) if method in ("append", "add", "insert") else UNKNOWN))
     if not _is_condition(reader):
-        # What a method is called on tells nothing of what it does, unless that is a variable.
-        spelling = callee.spelling.rpartition(")")[2]
-        reader.act(future.CHORE if is_chore else future.CALL, spelling, callee, *arguments)
+        reader.act(future.CHORE if is_chore else future.CALL, _origin(reader, callee), callee, *arguments)
     reader.state.worked = True
+
+
+def _origin(reader: Reader, callee: Value) -> str:
+    """The callee as it was spelled before a variable took it. A method of a result is spelled without that."""
+    held = reader.state.memory.get(callee.spelling, callee)
+    return held.spelling.rpartition(")")[2] or held.spelling
 
 
 def _is_condition(reader: Reader) -> bool:
@@ -195,7 +199,7 @@ def _follow(reader: Reader, callee: Value, arguments: list[Value], keywords: tup
         own.questions[reader.node] = True
     acts = frozenset().union(*inner.acts.values())
     if acts and not _is_condition(reader):
-        reader.act(max(act.kind for act in acts), callee.spelling.rpartition(")")[2], *given)
+        reader.act(max(act.kind for act in acts), _origin(reader, callee), *given)
         # What it does with this answer may differ from what it does with the other.
         own.acts[reader.node] |= {Act(act.kind, act.spelling, 0) for act in acts if act.spelling}
     endings = list(inner.endings.values())

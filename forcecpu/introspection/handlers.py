@@ -80,7 +80,10 @@ def _outcome(scope: Scope, error: type[BaseException]) -> tuple[Handler | None, 
         # With bytecode that we misread, the program gets the failure that it would get without us.
         return Handler(True), error
     leaving = [ending.error for ending in outcome.endings.values() if ending]
-    exits = SystemExit in leaving and error is not SystemExit
+    if error is SystemExit and leaving:
+        # A handler that passes some exits on is looking at their status.
+        return None, error
+    exits = SystemExit in leaving
     anyway = () if passing.recoveries else frozenset().union(*passing.acts.values())
     return recovery(outcome, anyway) or (Handler(False) if exits else None), leaving[0] if leaving else error
 

@@ -29,7 +29,7 @@ DIRECT, RETURNED, YIELDED, EQUAL = range(4)
 
 _HORIZON = 2000
 _REPLAYED = 120
-_MOST_CALLEE_STEPS = 4000
+_MOST_CALLEE_STEPS = 1500
 _TESTS = {"TRUE": values.truth, "FALSE": values.negation}
 _TESTS["NONE"] = lambda value: values.compare("is", value, None)
 _TESTS["NOT_NONE"] = lambda value: values.compare("is not", value, None)
@@ -134,7 +134,10 @@ class Reader:
         state = State()
         state.memory, state.fresh = parameters, self.state.fresh
         inner = Reader(self.scope, graph_of(code), facts=self.facts)
-        inner.callee, inner.depth, inner.budget, inner.looks_everywhere = callee, self.depth + 1, self.budget, True
+        inner.callee, inner.depth, inner.looks_everywhere = callee, self.depth + 1, True
+        if self.depth:
+            # Each call in the asking frame has its own budget, so that both answers get equally far in it.
+            inner.budget = self.budget
         inner._enqueue((0, None), state)
         return inner._run(), inner.budget[0] >= 0
 
@@ -312,7 +315,7 @@ class Reader:
     def _on_load(self, operation: Operation) -> None:
         name, kind = operation.argument
         if name in self.state.memory:
-            self.state.stack.append(self.state.memory[name])
+            self.state.stack.append(_as_named(self.state.memory[name], name))
             return
         if self.callee is None:
             expression, is_global = Live(None, operation.argument), kind != "local"
@@ -362,9 +365,11 @@ class Reader:
 
     def _on_attribute(self, operation: Operation) -> None:
         name, (owner,) = operation.argument, self.state.pop(1)
+        if self.node[0] in self.graph.joins:
+            owner = _as_named(owner, "")
         spelling = _spell(owner, f".{name}")
         if spelling in self.state.memory:
-            self.state.stack.append(self.state.memory[spelling])
+            self.state.stack.append(_as_named(self.state.memory[spelling], spelling))
             return
         if name in self.facts and not owner.from_answer and not callees.is_stable(owner.object):
             if self.state.fresh or self.question.spelling.startswith(f"{owner.spelling}."):
@@ -382,7 +387,7 @@ class Reader:
         container, key = self.state.pop(2)
         self.use(future.KEYED, key)
         spelling = _spell_item(container, key)
-        self.push(self.state.memory.get(spelling) or values.apply(values.item, container, key, spelling=spelling))
+        self.push(_as_named(self.state.memory.get(spelling) or values.apply(values.item, container, key), spelling))
 
     def _on_store_item(self, operation: Operation) -> None:
         value, container, key = self.state.pop(3)
@@ -626,6 +631,12 @@ class Reader:
 def _adjust(state: State, effect: int) -> None:
     state.pop(max(-effect, 0))
     state.stack += [NOTHING] * effect
+
+
+def _as_named(value: Value, spelling: str) -> Value:
+    """Where a module or a class came from tells which function is called. Where a tensor came from does not."""
+    keeps = value.spelling == ANSWER or (value.spelling and callees.is_stable(value.object))
+    return value if keeps else value._replace(spelling=spelling)
 
 
 def _spell(owner: Value, rest: str) -> str:

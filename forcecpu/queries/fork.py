@@ -101,7 +101,8 @@ class Fork:
             work = {node: {act for act in acts if act.kind >= future.ARITHMETIC} for node, acts in cpu.acts.items()}
             arm = {node for node, acts in work.items() if acts - shared}
             # Arms that call the same functions differ in their arguments: that is a choice between two values.
-            if kernels[kernel] <= {act.spelling for node in arm for act in work[node]}:
+            on_cpu = {act.spelling for node in arm for act in work[node]}
+            if all(any(_are_alike(call, other) for other in on_cpu) for call in kernels[kernel]):
                 continue
             if any(node in before and self._always_passes(node, arm) for node in self.partings[:_MOST_TRIED]):
                 asked = [node for node, at_once in cpu.questions.items() if at_once or node not in after]
@@ -132,3 +133,9 @@ class Fork:
     @staticmethod
     def _course(way: Future, node: Node) -> object:
         return way.edges[node], way.endings.get(node, UNKNOWN), way.acts.get(node)
+
+
+def _are_alike(first: str, second: str) -> bool:
+    """A method of a result, as in `x.cpu().view(-1)`, is spelled without its object."""
+    shorter, longer = sorted((first, second), key=len)
+    return shorter == longer or (shorter.startswith(".") and longer.endswith(shorter))

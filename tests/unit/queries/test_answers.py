@@ -78,6 +78,8 @@ GUARDS = [
     "def need():\n    assert available()\ntry:\n    need()\nexcept Exception:\n    log.exception('failed')",
     "def need():\n    assert available()\ntry:\n    need()\nexcept Exception as e:\n    print(e)\nfinally:\n    work()",
     "def need():\n    assert available()\nwith contextlib.suppress(KeyError):\n    need()",
+    "def need():\n    available() or sys.exit(1)\ntry:\n    need()\nexcept SystemExit as e:\n"
+    "    if e.code:\n        raise",
     "while work():\n    assert available()\n    break",
     "ok = available()\n" + "if work():\n    work()\n" * 100 + "assert ok",
 ]

@@ -74,7 +74,7 @@ def install(patches: Patches) -> None:
 
 def install_hidden(patches: Patches) -> None:
     def serve_test_helpers(_: Any) -> None:
-        for name, stand_in in dict(setDevice=_exchange, setStream=nothing, clearCublasWorkspaces=nothing).items():
+        for name, stand_in in (("setDevice", _exchange), ("setStream", nothing), ("clearCublasWorkspaces", nothing)):
             patches.set(compat.C, f"_cuda_{name}", stand_in)
 
     # They go round `torch.cuda` before and after each test for a GPU.
