@@ -163,6 +163,13 @@ def is_opaque_method(callee: Any) -> bool:
     return is_bound and callee.__self__ is not None and classify(callee) == OPAQUE
 
 
+def is_implementation(found: Any) -> bool:
+    """Whether it is a module, a class or a function that computes, such as one back end among several."""
+    if issubclass(type(found), types.ModuleType):
+        return not f"{values.attribute(found, '__name__')}.".startswith(_RUNTIME)
+    return is_stable(found) and classify(found) in (PYTHON, OPAQUE)
+
+
 def is_exception(found: Any) -> bool:
     return issubclass(type(found), type) and issubclass(found, BaseException)
 

@@ -154,10 +154,14 @@ def _is_pytest_mark(found: Any) -> bool:
 
 
 def _work(reader: Reader, callee: Value, arguments: list[Value], is_chore: bool) -> None:
-    reader.use(future.ESCAPED, callee, *arguments)
     container, _, method = callee.spelling.rpartition(".")
     if is_chore and method in CONTAINER_CHORES and container[:1].isidentifier():
-        reader.remember(container, Value(Each(UNKNOWN) if method in ("append", "add", "insert") else UNKNOWN))
+        is_filled = method in ("append", "insert")
+        reader.remember(container, Value(Each(UNKNOWN) if is_filled else UNKNOWN))
+    if is_chore and method == "append":
+        reader.put(container, callee, *arguments)
+    else:
+        reader.use(future.ESCAPED, callee, *arguments)
     if not _is_condition(reader):
         reader.act(future.CHORE if is_chore else future.CALL, _origin(reader, callee), callee, *arguments)
     reader.state.worked = True

@@ -36,6 +36,7 @@ _FIXED: dict[str, list[Step]] = {
     "LOAD_ASSERTION_ERROR": [("const", AssertionError)],
     "LOAD_FAST_AND_CLEAR": [("other", (0, 1))],
     "STORE_SUBSCR": [("store_item", None)],
+    **{name: [("const", None), ("swap", 2), ("arithmetic", name)] for name in ("UNARY_NEGATIVE", "UNARY_INVERT")},
     "UNARY_NOT": [("not", None)],
     "TO_BOOL": [("bool", None)],
     "DUP_TOP": [("copy", 1)],
@@ -85,6 +86,7 @@ class Graph:
     def __init__(self, code: CodeType) -> None:
         self.code = code
         self.is_function = bool(code.co_flags & _IS_FUNCTION)
+        self.parameters = set(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
         listing = list(dis.get_instructions(code))
         starts, line, keywords = dict(dis.findlinestarts(code)), code.co_firstlineno, ()
         self._offsets: list[int] = []
@@ -133,9 +135,9 @@ class Graph:
             path.append(index := before)
         return path[::-1]
 
-    def readers(self, store: int) -> set[int]:
-        """The operations that may load what `store` puts into a variable."""
-        name, found, seen, waiting = self.operations[store].argument[0], set(), set(), self._successors(store)
+    def readers(self, store: int, name: str) -> set[int]:
+        """The operations that may load what `store` puts into the variable."""
+        found, seen, waiting = set(), set(), self._successors(store)
         while waiting:
             if (index := waiting.pop()) not in seen:
                 seen.add(index)
@@ -152,6 +154,13 @@ class Graph:
         body = min(covered for covered, handler in self.handlers.items() if handler == start)
         entries = [before for before in range(max(body - 8, 0), body) if self.operations[before].kind == "enter"]
         return entries[-1] if entries else None
+
+    def is_own_container(self, name: str) -> bool:
+        """Whether the variable only ever holds a list, a set or a dictionary that is written out in this code."""
+        pairs = zip(self.operations, self.operations[1:])
+        sources = {before.kind for before, store in pairs if store.kind == "store" and store.argument[0] == name}
+        is_private = name not in self.parameters and not self.is_read_elsewhere(name)
+        return is_private and bool(sources) and sources <= {"build", "combine"}
 
     def is_read_elsewhere(self, name: str) -> bool:
         return name in self._elsewhere[0] or self._reflects
@@ -267,7 +276,7 @@ def _translate(instruction: Instruction, keywords: tuple[str, ...]) -> list[Step
         return [("build", 2), ("extend", argument)]
     if name in _ONLY_POP:
         return [("pop", -effect)]
-    if words[0] in ("BUILD", "DICT", "UNARY", "BINARY"):
+    if words[0] in ("BUILD", "DICT") or name == "BINARY_SLICE":
         return [("combine", 1 - effect)]
     popped = 0 if words[0] == "LOAD" and effect > 0 else max(1 - effect, 1)
     return [("other", (popped, popped + effect))]

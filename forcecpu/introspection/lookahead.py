@@ -17,6 +17,7 @@ from . import callees, calls, future, values
 from .callees import Suppressing
 from .future import Act, Failure, Future, Node
 from .graph import Graph, Operation, graph_of
+from .path_state import State
 from .scope import UNBOUND, UNKNOWN, Live, Scope
 from .values import ANSWER, NOTHING, Device, Each, Fails, Value
 
@@ -44,47 +45,6 @@ class Focus(NamedTuple):
     nodes: Container[Node] = ()
     arms: Container[Node] = ()
     unset: Container[str] = ()
-
-
-class State:
-    """What is known at one node. Below the stack lie unknown values without end."""
-
-    def __init__(self) -> None:
-        self.stack: list[Value] = []
-        self.memory: dict[str, Value] = {}
-        self.worked = False
-        # Nothing has happened since the question but tests.
-        self.fresh = True
-        # Of the exception that is being handled.
-        self.caught_broadly = True
-        self.handler_stored = False
-
-    def copy(self) -> State:
-        other = State()
-        vars(other).update(vars(self), stack=list(self.stack), memory=dict(self.memory))
-        return other
-
-    def absorb(self, other: State) -> bool:
-        """Keeps what holds for both. Returns whether anything has changed."""
-        stack = list(map(values.merge, self.stack[::-1], other.stack[::-1]))[::-1]
-        flags = (self.worked or other.worked, self.fresh and other.fresh, self.handler_stored or other.handler_stored)
-        changed = flags != (self.worked, self.fresh, self.handler_stored) or len(stack) != len(self.stack)
-        changed = changed or any(new is not old for new, old in zip(stack, self.stack))
-        self.stack, (self.worked, self.fresh, self.handler_stored) = stack, flags
-        for name in {**self.memory, **other.memory}:
-            own, theirs = self.memory.get(name), other.memory.get(name, NOTHING)
-            if own is not theirs and (merged := values.merge(own or NOTHING, theirs)) is not own:
-                self.memory[name], changed = merged, True
-        return changed
-
-    def pop(self, count: int) -> list[Value]:
-        self.reach(count)
-        popped = self.stack[len(self.stack) - count :]
-        del self.stack[len(self.stack) - count :]
-        return popped
-
-    def reach(self, depth: int) -> None:
-        self.stack[:0] = [NOTHING] * (depth - len(self.stack))
 
 
 class Reader:
@@ -190,6 +150,20 @@ class Reader:
             del memory[stale]
         memory[spelling] = value if value.spelling else value._replace(spelling=spelling)
 
+    def put(self, container: str, *items: Value) -> None:
+        """A report is often gathered in a list or a dictionary, and then printed."""
+        if not any(each.from_answer for each in items) or self._replaying:
+            return
+        if not self.graph.is_own_container(container) or (not self.graph.is_function and self._is_exported()):
+            self.use(future.ESCAPED, *items)
+            return
+        self.use(future.COUNTED, *items)
+        self.state.memory[container] = Value(UNKNOWN, container, True)
+        line, readers = self.graph.operations[self.node[0]].line, self.graph.readers(self.node[0], container)
+        self.future.readers |= {index for index in readers if self.graph.operations[index].line != line}
+        if not readers:
+            self.use(future.ESCAPED, *items)
+
     def fail(self, error: type[BaseException], status: object = True) -> None:
         # Leaving with status 0 after real work is a branch that has finished.
         failed = status is True or not self.state.worked
@@ -215,7 +189,7 @@ class Reader:
             if kind == "branch":
                 past.state.pop(not (argument[1] and following == target))
             elif kind in ("next", "fork"):
-                past._adjust(argument[following == target])
+                past.state.adjust(argument[following == target])
             elif kind not in ("jump", "raise", "return"):
                 getattr(past, f"_on_{kind}")(operation)
             # What was stored is in the frame by now, and another path may have led here.
@@ -291,7 +265,7 @@ class Reader:
             if kind != "next" or target is None:
                 self.future.endings[self.node] = None
                 return
-            _adjust(state, effects[1])
+            state.adjust(effects[1])
             index = target
         self.future.edges[self.node].add((index, failure))
         self._enqueue((index, failure), state)
@@ -303,9 +277,6 @@ class Reader:
 
     def _end(self, failure: Failure | None) -> None:
         self.future.endings[self.node], self._next = failure, None
-
-    def _adjust(self, effect: int) -> None:
-        _adjust(self.state, effect)
 
     # One method for each kind of operation.
 
@@ -337,7 +308,7 @@ class Reader:
         (name, kind), (value,) = operation.argument, self.state.pop(1)
         if self._replaying:
             return
-        readers = self.graph.readers(self.node[0]) if value.from_answer else set()
+        readers = self.graph.readers(self.node[0], name) if value.from_answer else set()
         self.future.readers |= readers
         self.future.stores[self.node] = name
         if kind == "global" or self.graph.is_read_elsewhere(name) or (kind == "name" and self._is_exported()):
@@ -381,6 +352,7 @@ class Reader:
 
     def _on_store_attribute(self, operation: Operation) -> None:
         value, owner = self.state.pop(2)
+        self.use(future.ESCAPED, value)
         self._keep(_spell(owner, f".{operation.argument}"), value)
 
     def _on_item(self, operation: Operation) -> None:
@@ -392,10 +364,10 @@ class Reader:
     def _on_store_item(self, operation: Operation) -> None:
         value, container, key = self.state.pop(3)
         self.use(future.KEYED, key)
+        self.put(container.spelling, value)
         self._keep(_spell_item(container, key), value)
 
     def _keep(self, spelling: str, value: Value) -> None:
-        self.use(future.ESCAPED, value)
         self.act(future.CHORE, spelling, value)
         self.state.handler_stored = True
         if spelling[:1].isidentifier():
@@ -537,7 +509,8 @@ class Reader:
             self.future.uses.add(future.YES_OR_NO)
         # In `a and b` the answer stays on the stack, and decides only if what it passes over does something.
         before = [self.graph.operations[self.node[0] - distance].kind for distance in (1, 2)]
-        if not (keeps or before[0] == "copy" or before == ["bool", "copy"]):
+        is_dropped = self.graph.operations[operation.target or 0].kind == "pop"
+        if is_dropped or not (keeps or before[0] == "copy" or before == ["bool", "copy"]):
             self.use(future.TESTED, value)
         elif value.from_answer:
             self._chosen_by_answer.add(operation.target)
@@ -554,9 +527,9 @@ class Reader:
     def _on_fork(self, operation: Operation) -> None:
         self.state.reach(1)
         source, leaving = self.state.stack[-1], self.state.copy()
-        _adjust(leaving, operation.argument[1])
+        leaving.adjust(operation.argument[1])
         self._go(operation.target or 0, leaving)
-        self._adjust(operation.argument[0])
+        self.state.adjust(operation.argument[0])
         if source.from_answer:
             if type(source.object) not in (Each, tuple):
                 self.use(future.TESTED, source)
@@ -565,7 +538,10 @@ class Reader:
     _on_next = _on_fork
 
     def _on_return(self, operation: Operation) -> None:
-        self._hand_back(*self.state.pop(1))
+        (value,) = self.state.pop(1)
+        if not self.depth and callees.is_implementation(value.object):
+            self.act(future.CALL, value.spelling)
+        self._hand_back(value)
         self._end(None)
 
     def _on_yield(self, operation: Operation) -> None:
@@ -626,11 +602,6 @@ class Reader:
             self.future.recoveries.append((self.state.caught_broadly, self.state.handler_stored))
             self._go(following, self.state, None)
             self._next = None
-
-
-def _adjust(state: State, effect: int) -> None:
-    state.pop(max(-effect, 0))
-    state.stack += [NOTHING] * effect
 
 
 def _as_named(value: Value, spelling: str) -> Value:

@@ -87,7 +87,7 @@ def _read(scope: Scope, cpu_answer: object, gpu_answer: object, how: int) -> _Re
         return _Reading(SKIPS_TEST)
     if failures:
         return _Reading(DECIDES)
-    if fork.dead_ends(fork.gpu, fork.cpu):
+    if fork.dead_ends(fork.gpu, fork.cpu) or fork.exits_by_answer():
         return _Reading(EXPECTS_CPU)
     if (lines := fork.cpu_implementation()) is not None:
         return _Reading(HAS_CPU_VERSION, None, lines)

@@ -40,7 +40,7 @@ class Fork:
         read(Focus(), Focus())
         arms = self.cpu.edges.keys() ^ self.gpu.edges.keys()
         nodes = arms | {node for node, given in self.cpu.operands.items() if self.gpu.operands.get(node) != given}
-        unset = {name for node, name in self.gpu.stores.items() if node in arms} - self._parameters()
+        unset = {name for node, name in self.gpu.stores.items() if node in arms} - self.graph.parameters
         loads = {node for node in self.cpu.edges if self._loads(node, unset)}
         leading = self.cpu.before(nodes | loads) | self.gpu.before(nodes)
         nodes |= {node for node in leading if self._kind(node) == "branch"}
@@ -80,6 +80,11 @@ class Fork:
             if own and any(not has_failed(ending) or (ending and ending.line > own[-1].line) for ending in others):
                 found[node] = own[-1]
         return found
+
+    def exits_by_answer(self) -> bool:
+        """Whether the program's status is 0 for the CPU's answer only, as in `sys.exit(x.is_cuda)`."""
+        cpu, gpu = ({ending and ending.has_status for ending in way.endings.values()} for way in (self.cpu, self.gpu))
+        return gpu == {True} and False in cpu
 
     def cpu_implementation(self) -> frozenset[int] | None:
         """Whether the answer chooses between two implementations, of which the CPU's is complete.
@@ -126,9 +131,6 @@ class Fork:
 
     def _loads(self, node: Node, names: set[str]) -> bool:
         return self._kind(node) == "load" and self.graph.operations[node[0]].argument[0] in names
-
-    def _parameters(self) -> set[str]:
-        return set(self.graph.code.co_varnames[: self.graph.code.co_argcount + self.graph.code.co_kwonlyargcount])
 
     @staticmethod
     def _course(way: Future, node: Node) -> object:
