@@ -81,6 +81,15 @@ def test_the_first_device_draws_what_a_cpu_port_draws(first, seeds_first):
     assert [draw("cpu"), draw("cpu")] == drawn[::2] and abs(np.corrcoef(drawn[:2])[0, 1]) < 0.4
 
 
+def test_a_program_that_turns_to_the_cpu_before_it_draws_gets_the_cpus_numbers():
+    paddle.set_device("gpu")
+    paddle.seed(5)
+    drawn = draw("cpu")
+    forcecpu.disable()
+    paddle.seed(5)
+    assert draw("cpu") == drawn
+
+
 def _by_generator(generator):
     return lambda: generator().get_state(), lambda state: generator().set_state(state)
 

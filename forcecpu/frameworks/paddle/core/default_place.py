@@ -87,7 +87,7 @@ def _commit() -> None:
                 compat.set_default_place(_unasked)
         if placement.off_default:
             wrap_all_operators.fire()
-        random_streams.separate()
+        random_streams.separate_at_first_use()
 
 
 def _begin(patches: Patches) -> None:

@@ -1,6 +1,6 @@
 """A random stream for the host and for each GPU. Paddle's CPU kernels know one generator, so the streams take turns.
 
-The side on which a program starts keeps the numbers of a CPU port, with the same seed. The other side's seeds are
+The side that draws first keeps the numbers of a CPU port, with the same seed. The other side's seeds are
 scrambled, which keeps the two unrelated.
 """
 
@@ -18,8 +18,9 @@ from ..compat import core
 from . import placement
 from .placement import HOST
 
-_get_state, _set_state, _manual_seed, _initial_seed = (
-    unwrap(getattr(core.Generator, name)) for name in ("get_state", "set_state", "manual_seed", "initial_seed")
+_get_state, _set_state, _manual_seed, _initial_seed, _random = (
+    unwrap(getattr(core.Generator, name))
+    for name in ("get_state", "set_state", "manual_seed", "initial_seed", "random")
 )
 _cpu = core.default_cpu_generator()
 # Paddle uses a seed's lower 32 bits. The upper 16 tell a scrambled seed from one that a program gave.
@@ -29,6 +30,8 @@ _SCRAMBLE = 0x5CA1_0000_9E37_79B9
 class _Streams(State):
     def __init__(self) -> None:
         self.are_apart = False
+        # While the streams wait to be separated: the placement that any draws so far were for.
+        self.drawn_on: int | None = None
         self.host_is_scrambled = False
         self.gpu_seed = 0
         self.gpus: dict[int, Any] = {}
@@ -41,18 +44,35 @@ class _Streams(State):
 streams = _Streams()
 
 
-def separate() -> None:
-    """Until this is called, all draws come from the CPU's generator as they do without forcecpu."""
+def separate_at_first_use() -> None:
+    """Until then, all draws come from the CPU's generator as they do without forcecpu."""
+    if not streams.are_apart:
+        streams.drawn_on = placement.current
+
+
+def separate(first: int | None = None) -> None:
+    """`first` is the placement that is about to draw."""
     with streams.lock:
         if streams.are_apart:
             return
         streams.gpu_seed = unscrambled(_initial_seed(_cpu))
-        streams.host_is_scrambled = placement.current >= 0
+        heir = placement.current if streams.drawn_on is None else streams.drawn_on
+        # A program that asks for the GPU may be sent to the CPU by a rule before it has drawn anything.
+        if first is not None and heir >= 0 and _is_freshly_seeded():
+            heir = first
+        streams.host_is_scrambled = heir >= 0
         if streams.host_is_scrambled:
-            _set_state(of_gpu(placement.current), _get_state(_cpu))
+            _set_state(of_gpu(heir), _get_state(_cpu))
             seed(_cpu, streams.gpu_seed)
-        streams.are_apart = True
+        streams.are_apart, streams.drawn_on = True, None
         _load(placement.current)
+
+
+def _is_freshly_seeded() -> bool:
+    copy, fresh = core.Generator(), core.Generator()
+    _set_state(copy, _get_state(_cpu))
+    _manual_seed(fresh, _initial_seed(_cpu))
+    return _random(copy) == _random(fresh)
 
 
 def rejoin() -> None:
@@ -60,7 +80,7 @@ def rejoin() -> None:
     with streams.lock:
         if streams.are_apart:
             _load(placement.current)
-        streams.are_apart = False
+        streams.are_apart, streams.drawn_on = False, None
 
 
 def of_gpu(index: int) -> Any:
@@ -77,12 +97,21 @@ def seed(generator: Any, value: int) -> Any:
     return _manual_seed(generator, value ^ _SCRAMBLE if is_scrambled and value >= 0 else value)
 
 
+def at_rest(method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Calls a generator's method, with every generator holding its own state."""
+    if streams.drawn_on is not None:
+        separate()
+    return draw(HOST, method, *args, **kwargs)
+
+
 def unscrambled(value: int) -> int:
     return value ^ _SCRAMBLE if value >> 48 == _SCRAMBLE >> 48 else value
 
 
 def draw(where: int, operator: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Calls `operator` with a placement's stream loaded. With the host's, every generator holds its own state."""
+    """Calls `operator` with a placement's stream loaded."""
+    if streams.drawn_on is not None:
+        separate(where)
     if not streams.are_apart:
         return operator(*args, **kwargs)
     # Operators release the GIL.
@@ -98,6 +127,8 @@ def draw(where: int, operator: Callable[..., Any], /, *args: Any, **kwargs: Any)
 @contextmanager
 def loaded(where: int) -> Iterator[None]:
     """For compiled code, which draws out of our sight. It may wait for other threads, so it cannot hold the lock."""
+    if streams.drawn_on is not None:
+        separate(where)
     try:
         leave_loaded(where)
         yield

@@ -14,8 +14,8 @@ from ...common.stubs import Function, first_argument
 from .. import compat
 from ..compat import core, legacy_ops, ops
 from ..core import default_place, placement, places, random_streams
-from ..core.placement import HOST, UNDECIDED
-from ..core.random_streams import draw, streams
+from ..core.placement import UNDECIDED
+from ..core.random_streams import at_rest, draw, streams
 from ..core.state import before_operators
 from ..core.stubs import Stubs
 
@@ -83,13 +83,13 @@ def _drawing(original: Function) -> Function:
 
 
 def _at_rest(original: Function) -> Function:
-    return lambda *args, **kwargs: draw(HOST, original, *args, **kwargs)
+    return lambda *args, **kwargs: at_rest(original, *args, **kwargs)
 
 
 def _seeding(original: Function) -> Function:
     def manual_seed(generator: Any, seed: Any) -> Any:
-        is_ours = streams.are_apart and isinstance(seed, int)
-        return draw(HOST, random_streams.seed if is_ours else original, generator, seed)
+        is_ours = (streams.are_apart or streams.drawn_on is not None) and isinstance(seed, int)
+        return at_rest(random_streams.seed if is_ours else original, generator, seed)
 
     return manual_seed
 
@@ -100,7 +100,12 @@ def _unscrambling(original: Function) -> Function:
 
 def _seed_all(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
     with streams.lock:
-        generator = wrapped(*args, **kwargs)
+        # One seed for all is no reason to separate the streams yet.
+        drawn_on, streams.drawn_on = streams.drawn_on, None
+        try:
+            generator = wrapped(*args, **kwargs)
+        finally:
+            streams.drawn_on = drawn_on
         streams.gpu_seed = int(first_argument(args, kwargs))
         for gpu in streams.gpus.values():
             gpu.manual_seed(streams.gpu_seed)
