@@ -125,31 +125,32 @@ def listed(results):
     return [results] if isinstance(results, torch.Tensor) else list(results)
 
 
-def assert_close(function, host, tolerance):
-    for result, exact in zip(listed(function(host.cuda())), listed(function(host.double()))):
-        assert (result.dtype, result.shape) == (host.dtype, exact.shape)
-        assert (result.cpu().double() - exact).abs().max() <= tolerance * exact.abs().max()
+def inexact(functions, host, tolerance):
+    """The names of the functions whose result on the GPU is not close to that in float64."""
+    found = []
+    for name, function in functions.items():
+        for result, exact in zip(listed(function(host.cuda())), listed(function(host.double()))):
+            assert (result.dtype, result.shape) == (host.dtype, exact.shape), name
+            if not (result.cpu().double() - exact).abs().max() <= tolerance * exact.abs().max():
+                found.append(name)
+    return found
 
 
-@pytest.mark.parametrize("name", LONG)
-def test_long_sums_are_as_exact_as_on_a_gpu(name):
-    assert_close(LONG[name], values(), 1e-4)
+def test_long_sums_are_as_exact_as_on_a_gpu():
+    assert inexact(LONG, values(), 1e-4) == []
 
 
-@pytest.mark.parametrize("name", HALF)
-def test_sums_in_half_are_kept_in_float32(name):
-    for dtype in (torch.float16, torch.bfloat16):
-        assert_close(HALF[name], values(2**16, dtype), 2 * torch.finfo(dtype).eps)
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_sums_in_half_are_kept_in_float32(dtype):
+    assert inexact(HALF, values(2**16, dtype), 2 * torch.finfo(dtype).eps) == []
 
 
-@pytest.mark.parametrize(
-    "name", ["l1", "dist", "cosine", "clipping", "gradient of a norm", "log_softmax's gradient", "batch norm"]
-)
-def test_host_tensors_keep_the_cpus_answer(name):
-    expected = listed(LONG[name](values()))
-    on_gpu = listed(LONG[name](values().cuda()))
-    assert all(map(torch.equal, listed(LONG[name](values())), expected))
-    assert not torch.equal(on_gpu[0].cpu(), expected[0])
+def test_host_tensors_keep_the_cpus_answer():
+    names = ["l1", "dist", "cosine", "clipping", "gradient of a norm", "log_softmax's gradient", "batch norm"]
+    before = {name: listed(LONG[name](values())) for name in names}
+    for name, expected in before.items():
+        assert not torch.equal(listed(LONG[name](values().cuda()))[0].cpu(), expected[0]), name
+        assert all(map(torch.equal, listed(LONG[name](values())), expected)), name
 
 
 @since(2, 1)
