@@ -68,7 +68,8 @@ def _casting_gpu() -> Placement:
 
 def _compile_graph(wrapped: Any, tracer: Any, args: Any, kwargs: Any) -> Function:
     module = args[0]
-    sources = _sources(module.graph)
+    sources = _sources(module)
+    everything = frozenset().union(*sources.values())
     outputs = [sources.get(value, frozenset()) for value in trees.find(object, list(module.graph.nodes)[-1].args[0])]
     uploads = [node for node in sources if _is_upload(node)]
     uncompiled = torch.fx.GraphModule(module, copy.deepcopy(module.graph)) if uploads else module
@@ -88,12 +89,12 @@ def _compile_graph(wrapped: Any, tracer: Any, args: Any, kwargs: Any) -> Functio
         if any(_place(origin, places) is not _place(origin, traced) for origin in origins):
             # Nothing guards placement, so dynamo does not compile again when an upload stops or starts copying.
             return tracking.tracked(uncompiled.forward, *inputs)
-        results = tracking.run_on(next(filter(None, places), False), compiled, *inputs)
+        results = tracking.run_on(_place(everything, places), compiled, *inputs)
         for result, each in zip(results or (), outputs):
             placement.mark_new((result,), _place(each, places))
         return results
 
-    return functools.wraps(compiled)(run) if type(compiled) is types.FunctionType else run
+    return run
 
 
 def _places(inputs: Any) -> list[Placement]:
@@ -122,20 +123,23 @@ def _destination(node: Any) -> Any:
     return method if method == "cpu" or (method == "cuda" and not devices.gpu_name(device)) else device
 
 
-def _sources(graph: Any) -> dict[Any, Sources]:
+def _sources(module: Any) -> dict[Any, Sources]:
+    graph, weights = module.graph, placement.among([*module.parameters(), *module.buffers()])
     inputs = [node for node in graph.nodes if node.op == "placeholder"]
     sources: dict[Any, Sources] = {node: frozenset([position]) for position, node in enumerate(inputs)}
+    so_far: Sources = frozenset([*range(len(inputs)), *filter(None, [weights])])
     for node in graph.nodes:
         if node.op in ("placeholder", "output"):
             continue
         device = _destination(node)
         if (name := devices.gpu_name(device)) is not None:
             sources[node] = frozenset([devices.gpu_named(name)])
+            so_far |= sources[node]
         elif isinstance(device, str):
             sources[node] = frozenset()
         elif type(device) is devices.Device or node.op == "get_attr":
             # It came from a tensor while it was traced, and which one is not recorded.
-            sources[node] = frozenset(range(len(inputs)))
+            sources[node] = so_far
         else:
             sources[node] = frozenset().union(*map(sources.__getitem__, node.all_input_nodes))
     return sources

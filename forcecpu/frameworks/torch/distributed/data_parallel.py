@@ -17,6 +17,7 @@ from torch.nn.parallel.scatter_gather import scatter_kwargs
 from ....accounting import policy
 from ....patching.patches import Patches
 from ....queries import answers
+from .. import compat
 from ..core import placement
 from ..core.devices import device_for, gpus, index_of, is_host
 from ..core.state import state
@@ -125,7 +126,8 @@ def _parallel_apply(modules: Any, inputs: Any, kwargs_tup: Any = None, devices: 
     # Like torch, this passes on that autocast is enabled, and not its dtype.
     modes = torch.is_inference_mode_enabled(), torch.is_grad_enabled(), torch.is_autocast_enabled()
     calls = [(module, args, kwargs, index_of(device), *modes) for module, args, kwargs, device in zip(*columns)]
-    if len(calls) <= 1:
+    # A dispatch mode, such as that of fake tensors, belongs to this thread.
+    if len(calls) <= 1 or compat.dispatch_mode_count():
         return [_run_replica(*call) for call in calls]
     # Replicas may wait for each other, as synchronised batch norm layers do, so each needs a thread.
     pools = [ThreadPoolExecutor(1) for _ in calls]

@@ -43,6 +43,9 @@ def _restore(storage: Any, location: Any) -> Any:
     if name is None or not request("allocation", "torch.load", name, storage.nbytes()):
         return None
     placement.mark_storage(storage, devices.gpu_named(name))
+    if storage.is_shared():
+        # torch 2.4 drops this object's attributes with it, and keeps those of the one that a tensor hands out.
+        placement.mark(torch.empty(0, dtype=torch.uint8, device=devices.CPU).set_(storage), devices.gpu_named(name))
     return storage
 
 
