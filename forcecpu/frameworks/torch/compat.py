@@ -45,6 +45,7 @@ HAS_ACCELERATOR = _has("accelerator")
 HAS_NCCL = _has("_C._nccl_version")
 HAS_TORCHSCRIPT = _has("jit.script")
 HAS_ATTENTION_SWITCHES = _has("_C._set_sdp_use_math")
+MODES_SEE_INDEXING = _RELEASE >= (2, 2)
 HAS_FAST_HALF_DOT = _RELEASE >= (2, 6)
 HAS_HALF_EMBEDDING_BAG = _RELEASE >= (2, 1)
 # Before this release the operators that refuse half on a CPU are too many to list.
