@@ -34,6 +34,7 @@ OPERATORS = {
     "a copy by reshape": lambda x: x.t().reshape(-1),
     "a copy by contiguous": lambda x: x.t().contiguous(),
     "a host index": lambda x: x[torch.tensor([0])],
+    "an index after a slice": lambda x: x[:, [0]],
     "a mask": lambda x: x[x > 0],
     "written in Python": lambda x: functional.normalize(x),
     "einsum": lambda x: torch.einsum("ij,jk", x, x),

@@ -17,7 +17,7 @@ from ....patching.patches import Patches
 from ....state import State
 from ...common.stubs import Function
 from .. import compat
-from . import autocast_flags, overrides, placement
+from . import autocast_flags, placement
 from .devices import Placement
 from .placement import PLAIN, Block, Tensor, thread, untyped_storage
 from .triggers import first_request
@@ -261,8 +261,6 @@ def install(patches: Patches) -> None:
     add_rule(patches, as_it_is, compat.shape_as_tensor, Tensor.__deepcopy__, Tensor.__reduce_ex__)
     for name in _SYMBOLS:
         patches.around(Tensor, f"__{name}__", _shortcut)
-    if not compat.MODES_SEE_INDEXING:
-        overrides.patch_method(patches, "__getitem__", _shortcut)
     warning_sites.install(patches)
     patches.wrap(threading.Thread, "_bootstrap_inner", _begin_thread)
     # torch's fused attention layers ask this, and would leave their fast path, which also zeroes the padding.

@@ -12,7 +12,9 @@ import torch.utils.dlpack
 from ....introspection import frames, handlers
 from ....patching.patches import Patches
 from ...common.stubs import Function
+from .. import compat
 from ..core import overrides, placement
+from ..core.dispatch import Kernels, native, operator
 from ..core.tracking import untracked
 from ..core.triggers import first_request, notice, request
 from . import transfers
@@ -31,6 +33,9 @@ def _install_for_gpu_tensors(patches: Patches) -> None:
     overrides.patch_method(patches, "numpy", _wrap_numpy)
     patches.wrap(torch.Tensor, "set_", _set)
     patches.wrap(torch.utils.dlpack, "from_dlpack", _from_dlpack)
+    if not compat.MODES_SEE_INDEXING:
+        index = operator("index.Tensor")
+        Kernels(patches).intercept(index, functools.partial(_index, native(index)))
     for kind in placement.PLAIN:
         patches.wrap(kind, "__deepcopy__", lambda *call: untracked(_deep_copy, *call))
 
@@ -52,6 +57,10 @@ def _deep_copy(wrapped: Any, tensor: Any, args: Any, kwargs: Any) -> Any:
     if gpu := placement.of(tensor):
         request("allocation", "copy.deepcopy", gpu.name, placement.size_of(tensor))
     return placement.mark(wrapped(*args, **kwargs), gpu)
+
+
+def _index(original: Function, keys: Any, tensor: Any, indices: Any) -> Any:
+    return placement.mark(original(keys, tensor, indices), placement.of(tensor))
 
 
 def _set(wrapped: Any, tensor: Any, args: Any, kwargs: Any) -> Any:
