@@ -41,6 +41,11 @@ class Installation:
 
         def watch(cls: type) -> None:
             if self._constructors is None:
+                # Most imports have no such class, and need not pay for loading wrapt.
+                with isolation.View():
+                    from .switches import has_switches
+                if not has_switches(cls):
+                    return
                 with isolation.View():
                     from .constructors import Constructors
                 self._constructors = self._constructors or Constructors(self)

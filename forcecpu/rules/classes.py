@@ -14,8 +14,10 @@ if TYPE_CHECKING:
 
     from ..patching.patches import Patches
 
-# A code object's flags for `*args` and `**kwargs`.
-TAKES_ANY_NUMBER, TAKES_ANY_KEYWORD = 0x04, 0x08
+# A code object's flags. A class's body has none of them.
+_IS_FUNCTION, TAKES_ANY_NUMBER, TAKES_ANY_KEYWORD = 0x01, 0x04, 0x08
+# It has a wrapper of its own round ours.
+_DEFINITIONS = f"{__package__}.definitions"
 CONSTRUCTORS = ("__init__", "__new__")
 _FUNCTION, _CODE = type(lambda: None), type((lambda: None).__code__)
 _STANDARD_FOLDER = os.path.dirname(os.__file__) + os.sep
@@ -85,15 +87,14 @@ class _ClassBuilder:
 
 
 def _bodies_in(code: CodeType, module: object) -> list[tuple[int, bool]] | None:
-    """Each block's first line, last first, and whether it may be such a class. None if no block is."""
-    blocks = [each for each in code.co_consts if type(each) is _CODE and each.co_name[0] != "<"]
-    # Without a class statement, this is another patcher's wrapper, which may be building anything.
-    if not blocks:
-        return []
-    if _is_passed_over(module, code.co_filename):
+    """Each class's first line, last first, and whether it may have a switch. None if no class may."""
+    if module != _DEFINITIONS and _is_passed_over(module, code.co_filename):
         return None
-    bodies = [(block.co_firstlineno, _defines_switch(block)) for block in blocks]
-    return sorted(bodies, reverse=True) if any(wanted for _, wanted in bodies) else None
+    blocks = [each for each in code.co_consts if type(each) is _CODE and not each.co_flags & _IS_FUNCTION]
+    # Without a class statement, this is another patcher's wrapper, which may be building anything.
+    if blocks and not any(map(_defines_switch, blocks)):
+        return None
+    return sorted(((block.co_firstlineno, _defines_switch(block)) for block in blocks), reverse=True)
 
 
 def _defines_switch(body: CodeType) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, Optional
 
 from . import scope
 from .arguments import CPU, GPU, GPU_NAME
-from .classes import keywords_of, parameters_of
+from .classes import CONSTRUCTORS, fields_of, keywords_of, layers_of, parameters_of
 
 REQUIRED: Any = object()
 """The default of a parameter that has none."""
@@ -85,6 +85,11 @@ def verdict(passed: dict[Switch, Any]) -> str | None:
 def defaults_of(function: Any) -> dict[str, Any]:
     positional = function.__code__.co_varnames[: function.__code__.co_argcount]
     return {**dict(zip(positional[::-1], (function.__defaults__ or ())[::-1])), **(function.__kwdefaults__ or {})}
+
+
+def has_switches(cls: type) -> bool:
+    functions = (function for method in CONSTRUCTORS for function in layers_of(vars(cls).get(method))[-1:])
+    return any(map(parameter_switches, functions)) or bool(field_switches(fields_of(cls)))
 
 
 def parameter_switches(function: Any) -> list[Switch]:
