@@ -75,6 +75,8 @@ class Activation:
         _stop_waiting()
 
     def _listen(self, argparse: object) -> None:
+        if not hasattr(argparse, "ArgumentParser"):  # a file of the script's own
+            return
         with isolation.View():
             from .process import argparse_hook
         argparse_hook.install(self.groups["libraries"], argparse, self.hear_cpu)

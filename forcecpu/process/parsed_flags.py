@@ -32,7 +32,7 @@ def asks_for_cpu(parse: Parse, args: list[str] | None, namespace: Any, unknown: 
         values.pop(action.dest, None)
     default_configs = flags.configured((name, _path_in(value), True) for name, value in values.items())
     said = [*flags.standing([*default_configs, *flags.configured(settings)], typed), *typed]
-    return flags.decide([*_standing(flags.stored_in(values), said), *said])
+    return flags.decide([*_defaults_left(flags.stored_in(values), said), *said])
 
 
 def _typed(parse: Parse, values: dict[str, Any]) -> Iterator[flags.Setting]:
@@ -62,7 +62,7 @@ def _is_inverted(action: Any) -> bool:
     return action.const is False and any(each.for_cpu for each in flags.statements([(action.dest, "true", False)]))
 
 
-def _standing(defaults: list[flags.Statement], said: list[flags.Statement]) -> list[flags.Statement]:
+def _defaults_left(defaults: list[flags.Statement], said: list[flags.Statement]) -> list[flags.Statement]:
     """A GPU's index or a count of GPUs sets aside any default but a switch."""
     names_gpus = any(each.kind in (flags.INDEX, flags.COUNT) and not each.for_cpu for each in said)
     return [each for each in defaults if each.kind >= flags.SWITCH or not names_gpus]

@@ -46,8 +46,9 @@ def install(patches: Patches, found: Callable[[type], None]) -> None:
 
     patches.on_undo(live.clear)
     patches.set(builtins, "__build_class__", _ClassBuilder(builtins.__build_class__, finishing))
-    # These make a constructor out of a class's fields.
-    patches.on_import("dataclasses", lambda module: patches.around(module, "_process_class", finishing, rebind=False))
+    # These make a constructor out of a class's fields. The script may have a `dataclasses.py` of its own.
+    quiet = {"optional": True, "rebind": False}
+    patches.on_import("dataclasses", lambda module: patches.around(module, "_process_class", finishing, **quiet))
     patches.on_import("attr._make", lambda module: patches.around(module._ClassBuilder, "build_class", finishing))
     patches.on_import("pydantic._internal._model_construction", watch_models)
     for cls in _every_class():

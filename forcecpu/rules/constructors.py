@@ -27,7 +27,10 @@ class Constructors:
         self._installation = installation
         self._handles: weakref.WeakValueDictionary[int, _Constructor] = weakref.WeakValueDictionary()
         self._models: dict[type, _Wrapper] = {}
-        installation.patches.on_undo(self._unwrap)
+        patches = installation.patches
+        patches.on_undo(self._unwrap)
+        for name in ("lightning.pytorch.utilities.parsing", "pytorch_lightning.utilities.parsing"):
+            patches.on_import(name, lambda module: patches.around(module, "collect_init_args", _past_us, optional=True))
 
     def watch(self, cls: type) -> None:
         for method in CONSTRUCTORS:
@@ -69,6 +72,17 @@ class Constructors:
                 _assign(cls, method, handle.__wrapped__)
             elif method in vars(cls):
                 proxy.remove(cls, method, handle)
+
+
+def _past_us(original: Any) -> Any:
+    """Lightning reads hyperparameters from the frames of a model's constructors, up to the first other frame."""
+
+    def collect_init_args(frame: Any, *args: Any, **kwargs: Any) -> Any:
+        while frames.owner(frame) == frames.OURS and frame.f_back is not None:
+            frame = frame.f_back
+        return original(frame, *args, **kwargs)
+
+    return collect_init_args
 
 
 def _assign(cls: type, method: str, value: object) -> None:

@@ -77,6 +77,8 @@ def _parsed(text: str) -> dict[str, Any]:
 def _advice(line: str) -> str:
     if re.search(r"=\s*(True|False)\b", line):
         return "; true and false are lower case in TOML"
+    if line.startswith("```"):
+        return "; remove the ``` lines that were copied with the example"
     if re.search("[\xa0\u2018\u2019\u201c\u201d]", line):
         return "; the line has a non-breaking space or a curly quote, as text copied from a page often does"
     return ""
@@ -159,7 +161,7 @@ def _fault_of_answer(key: str, value: object) -> str | None:
     if key == "file":
         return None if isinstance(value, str) and value.strip() else "file must be a path"
     if key == "line":
-        return None if type(value) is int and value > 0 else "line must be a whole number from 1 up"
+        return None if type(value) is int and value > 0 else "line must be a whole number from 1 up, without quotes"
     is_known = isinstance(value, (str, bool)) and str(value).lower() in _ANSWERS
     return None if is_known else 'value must be "gpu", "cpu", "yes" or "no"'
 

@@ -71,7 +71,7 @@ def test_the_gpu_is_left_alone(follow, framework, argument):
     assert [(each["line"], each["inside"]) for each in outcome.of_kind("allocation")] == [(10, record["inside"])]
 
 
-def test_attrs_pydantic_dill_and_paddles_tracer(run):
+def test_attrs_pydantic_dill_and_paddles_places_and_tracer(run):
     program = """
         import attrs, dill, paddle, pydantic
 
@@ -94,6 +94,12 @@ def test_attrs_pydantic_dill_and_paddles_tracer(run):
             def __init__(self, factor, use_gpu=True):
                 self.factor = factor
 
+        class Placed(paddle.nn.Layer):
+            def __init__(self, place=paddle.CUDAPlace(0)):
+                super().__init__()
+                print(type(place) is paddle.CPUPlace)
+
+        Placed()
         print(Tracker(), Settings(), More(), More(device="cuda:1"), sep="; ")
         saved = dill.dumps(Scale)
         print(b"wrapt" in saved, dill.loads(saved)(3).factor)
@@ -104,6 +110,7 @@ def test_attrs_pydantic_dill_and_paddles_tracer(run):
         print(paddle.jit.to_static(scaled, full_graph=True)(paddle.ones([1])).tolist())
     """
     assert run(program, "--cpu", venv="paddle-gpu", gpu=True).ok().stdout.splitlines() == [
+        "True",
         "Tracker(use_gpu=False); device='cpu' size=1; device='cpu' size=2 use_gpu=False; "
         "device='cuda:1' size=2 use_gpu=True",
         "False 3",

@@ -45,4 +45,17 @@ trainer.fit(model, batches)
 answer("mixed", model.layer.weight.detach().numpy())
 fabric = lightning.Fabric(accelerator=place, devices=pick([0], 1))
 answer("fabric", fabric.setup(model.layer)(fabric.to_device(torch.ones(2))).item())
+
+for package in (lightning, pytorch_lightning):
+
+    class Base(package.LightningModule):
+        def __init__(self, use_gpu=True):
+            super().__init__()
+            self.save_hyperparameters()
+
+    class Tuned(Base):
+        def __init__(self, rate):
+            super().__init__()
+
+    assert dict(Tuned(0.5).hparams) == {"rate": 0.5, "use_gpu": True}
 finish("lightning")

@@ -412,3 +412,10 @@ def test_classes_look_and_pickle_as_they_do_without_forcecpu(run):
         print(reference())
     """
     assert run(program, "--cpu").ok().stdout == run.bare(program).ok().stdout
+
+
+def test_a_scripts_own_argparse_or_dataclasses_is_left_alone(run):
+    run.write("argparse.py", "mine = True")
+    run.write("dataclasses.py", "mine = True")
+    outcome = run("import argparse, dataclasses; print(argparse.mine, dataclasses.mine)").ok()
+    assert (outcome.stdout, outcome.stderr) == ("True True\n", "")

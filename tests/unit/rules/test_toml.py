@@ -50,6 +50,7 @@ def test_an_empty_file_has_no_rules(tmp_path):
         ('[[rule]]\ntarget = "a.B"\nforce.gpu = False\n', 7, "lower case"),
         ('[[rule]]\ntarget = "a.B"\n[rule.force]\nhalf = false\ngpu = "false"\n', 9, "without quotes"),
         ('[[rule]]\ntarget =\xa0"a.B"\n', 6, "non-breaking space"),
+        ("```\n", 5, "remove the ``` lines"),
         ("[[rule]]\nforce.gpu = false\n", 5, "no target"),
         ("[[rule]]\n\ntarget = 3\n", 7, "must be a string"),
         ('[[rule]]\ntarget = "Detector"\n', 6, "__main__.Class"),
