@@ -80,8 +80,8 @@ def _outcome(scope: Scope, error: type[BaseException]) -> tuple[Handler | None, 
         # With bytecode that we misread, the program gets the failure that it would get without us.
         return Handler(True), error
     leaving = [ending.error for ending in outcome.endings.values() if ending]
-    if error is SystemExit and leaving:
-        # A handler that passes some exits on is looking at their status.
+    if error is SystemExit and leaving and not (passing.recoveries and frames.owner(scope.frame) == frames.LIBRARY):
+        # A handler that passes some exits on is looking at their status, unless it is a test runner's for everything.
         return None, error
     exits = SystemExit in leaving
     anyway = () if passing.recoveries else frozenset().union(*passing.acts.values())

@@ -14,17 +14,9 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize("case", sorted(FOLDER.glob(f"{framework}_*.py")), ids=lambda case: case.stem)
 
 
-class _ExitWithZero:
-    """With `except SystemExit`, this file would be a caller that catches the failure of a case's GPU check."""
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, kind, error, traceback):
-        return isinstance(error, SystemExit) and not error.code
-
-
 def test_on_the_cpu_build(case, monkeypatch):
     monkeypatch.setattr(sys, "argv", [str(case)])
-    with _ExitWithZero():
+    try:
         runpy.run_path(str(case), run_name="__main__")
+    except SystemExit as ending:
+        assert not ending.code

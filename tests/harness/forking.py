@@ -151,10 +151,9 @@ class WarmParent:
             self._run(item, folder, saved)
             # forcecpu prints its diagnosis at os._exit, when pytest is no longer capturing.
             os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        except BaseException:
+            traceback.print_exc()
         finally:
-            # With `except`, this would be a caller that catches the failure of a test's GPU check.
-            if sys.exc_info()[0]:
-                traceback.print_exc()
             os._exit(not saved.exists())
 
     def _run_fresh(self, item, folder, saved):
