@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import Optional
+from typing import Any, Optional
 
 from ..accounting import policy
 from ..state import State
@@ -27,6 +27,10 @@ class _State(State):
         self.warned: set[str] = set()
         # By framework. Some of its patches wait for a request, which it never sees if a rule has moved the model.
         self.on_moved: dict[str, Callable[[], None]] = {}
+        # By framework: gives a loader's result and its weights the placement that the loader was asked for.
+        self.place_weights: dict[str, Callable[[Any, list[Any], str], None]] = {}
+        # The frameworks in which a rule has turned tensors that were meant for the GPU into the host's.
+        self.unplaced: set[str] = set()
         # By framework, whether its default device is the CPU by the program's own choice.
         self.chose_cpu: dict[str, Callable[[], bool]] = {}
         # By framework: whether a device that looks like the CPU is standing in for a GPU.

@@ -90,6 +90,9 @@ class RuleWrapper:
         weighs = moved and loads and not handed_down
         told_cpu = moved and asker is not None and asker.argument.says(call.read(asker.path)) == CPU
         facts = {scope.DECIDED: asker is not None, scope.MOVED: moved, scope.TOLD_CPU: told_cpu, scope.WEIGHED: weighs}
+        places = weighs and says == GPU and framework in scope.state.place_weights
+        if (told_cpu or weighs) and not places:
+            scope.state.unplaced.add(framework)
         # Our own rules know their class, and leave nothing of it to be guessed.
         decided = {path[0] for path in self._arguments} if first.source else ()
         built = args[0] if self._attribute == "__new__" and args else instance
@@ -98,7 +101,9 @@ class RuleWrapper:
                 return first.instead(wrapped, instance, call.args, call.kwargs)
             result = wrapped(*call.args, **call.kwargs)
             if weighs:
-                _count_weights(result, framework, name, asked)
+                tensors = _count_weights(result, framework, name, asked)
+                if places:
+                    scope.state.place_weights[framework](result, tensors, asked)
             if self.on_result is not None:
                 self.on_result(result)
             return result
@@ -162,7 +167,7 @@ def _rewrite(call: Call, reading: ArgumentValue, name: str) -> None:
         console.warning(f"{name}: {caveat}")
 
 
-def _count_weights(model: Any, framework: str, name: str, asked: str) -> None:
+def _count_weights(model: Any, framework: str, name: str, asked: str) -> list[Any]:
     """Logs the weights that were loaded for the GPU without passing through a transfer of the framework's."""
     # A pipeline holds its model, or several.
     held = [model] if hasattr(model, "buffers") else getattr(model, "__dict__", {}).values()
@@ -171,6 +176,7 @@ def _count_weights(model: Any, framework: str, name: str, asked: str) -> None:
     if tensors:
         nbytes = sum(tensor.numel() * tensor.element_size() for tensor in tensors)
         policy.request("allocation", framework, name, asked, nbytes, explicit=False)
+    return list(tensors)
 
 
 def _device_asked(asker: ArgumentValue | None, framework: str) -> str:

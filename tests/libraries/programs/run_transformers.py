@@ -20,6 +20,12 @@ def scores(model):
     return model.eval()(tokens.to(gpu)).logits.detach().float().cpu().numpy()
 
 
+if GPU:
+    loaded, host = Auto.from_pretrained("model", device_map="cuda:0"), torch.ones(2, 2)
+    with torch.autocast("cuda"):
+        logits = loaded(tokens.to(loaded.device)).logits
+        assert (logits.get_device(), logits.dtype, (host @ host).dtype) == (0, torch.float16, torch.float32)
+
 for name, options in {
     "name": {"device_map": "cuda"},
     "numbered": {"device_map": "cuda:1"},

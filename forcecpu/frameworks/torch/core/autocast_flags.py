@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import torch
 
+from ....rules import scope
 from .. import compat
 
 _C, _BY_DEVICE = compat.C, compat.AUTOCAST_TAKES_DEVICE
@@ -26,6 +27,11 @@ def current() -> Flags:
     return Flags(
         _C.is_autocast_enabled(), _C.get_autocast_gpu_dtype(), _C.is_autocast_cpu_enabled(), _C.get_autocast_cpu_dtype()
     )
+
+
+def is_shared() -> bool:
+    """Whether one autocast serves all tensors, since a rule has left some that were meant for the GPU on the host."""
+    return "torch" in scope.state.unplaced
 
 
 def set_gpu(enabled: bool, dtype: torch.dtype) -> None:

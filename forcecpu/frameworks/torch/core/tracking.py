@@ -170,7 +170,8 @@ def _takes_numbers_from_gpu(values: Any) -> bool:
 def run_on(where: Placement, function: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Calls `function` without tracking, for work that is all in one place. The caller marks its results."""
     outer = thread.running
-    flags = autocast_flags.current() if where and not outer and _any_autocast() else None
+    switches = where and not outer and _any_autocast() and not autocast_flags.is_shared()
+    flags = autocast_flags.current() if switches else None
     try:
         thread.running = where
         if outer is None:

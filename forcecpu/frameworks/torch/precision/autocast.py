@@ -126,7 +126,7 @@ def _set_gpu(enabled: bool, dtype: torch.dtype) -> None:
         notice(dtype)
         first_autocast.fire()
     autocast_flags.set_gpu(enabled, dtype)
-    if placement.thread.running or placement.thread.is_compiled:
+    if placement.thread.running or placement.thread.is_compiled or autocast_flags.is_shared():
         autocast_flags.set_cpu(enabled, dtype)
 
 
@@ -164,4 +164,4 @@ def _cast_inputs(value: Any, *args: Any) -> Any:
 
 def _is_on(device_type: Any, tensor: Any) -> bool:
     """Before torch 2.4 there is no device type, and the argument in its place is the dtype."""
-    return bool(placement.of(tensor)) != devices.is_host(device_type)
+    return autocast_flags.is_shared() or bool(placement.of(tensor)) != devices.is_host(device_type)

@@ -77,7 +77,7 @@ def _kernel(op: Any, policy: Policy, has_own: bool = False) -> Kernel:
     own = torch.library.get_kernel(op, "AutocastCPU") if has_own and compat.CAN_GET_KERNEL else None
 
     def kernel(*args: Any, **kwargs: Any) -> Any:
-        on_gpu = thread.running or thread.is_compiled
+        on_gpu = thread.running or thread.is_compiled or autocast_flags.is_shared()
         if own and not on_gpu:
             return own.call_boxed(_KEYS, *args, **kwargs)
         _exclude(_KEY, True)
@@ -136,7 +136,7 @@ def _no_bfloat16(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
 
 
 def _lower(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
-    return _all_to(autocast_flags.current().gpu_dtype, args, kwargs)
+    return _all_to(autocast_flags.current().cpu_dtype, args, kwargs)
 
 
 def _to_float32(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:

@@ -11,6 +11,7 @@ import torch
 
 from ....accounting import policy
 from ....patching.patches import Patches
+from ....rules import scope
 from .. import compat
 from ..core import devices, placement, tracking
 from ..core.devices import gpu_name
@@ -25,6 +26,7 @@ def install(patches: Patches) -> None:
     patches.wrap(Module, "to", _to)
     patches.wrap(Module, "to_empty", _to_empty)
     patches.redirect(compat.compiled_nn, "_parse_to", _parse_to)
+    scope.state.place_weights["torch"] = _place_weights
 
 
 def tensors_of(module: Any) -> list[Any]:
@@ -67,6 +69,16 @@ def _adopt(tensor: Any, gpu: devices.VirtualGpu) -> None:
     storage = placement.storage_of(tensor)
     if storage is not None and placement.is_sole_owner(storage):
         placement.mark_storage(storage, gpu)
+
+
+def _place_weights(model: Any, tensors: list[Any], asked: str) -> None:
+    """A rule has had these loaded onto the CPU in place of the GPU `asked`."""
+    gpu = devices.gpu_named(gpu_name(int(asked) if asked.isdecimal() else asked) or "cuda")
+    for tensor in tensors:
+        placement.mark(tensor, gpu)
+    # A pipeline moves its inputs there.
+    if tensors and type(getattr(model, "__dict__", {}).get("device")) is devices.Device:
+        model.device = devices.device_for[gpu]
 
 
 def _upload(device_type: str, wrapped: Any, module: Any, args: Any, kwargs: Any) -> Any:
