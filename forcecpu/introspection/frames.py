@@ -18,6 +18,8 @@ _PACKAGES = {"forcecpu": OURS, "_forcecpu_gate": OURS, "wrapt": OURS}
 _PACKAGES.update(dict.fromkeys(("torch", "functorch", "torchgen", "paddle", "decorator"), FRAMEWORK))
 # These use torch as any library does, and have to see the same GPU as the tests that they serve.
 _TEST_HELPERS = "torch.testing._internal."
+# These are parts of operators, and ask about a device to learn which kernel really runs.
+_OPERATOR_MODULES = ("torchvision._autograd_registrations",)
 _GENERATED_BY_FRAMEWORK = ("<eval_with_key>", "<decorator-gen-")
 _STANDARD_FOLDER = os.path.dirname(os.__file__) + os.sep
 _MOST_FILES = 20_000
@@ -49,7 +51,8 @@ def owner(frame: FrameType) -> int:
         module = str(frame.f_globals.get("__name__"))
         known = LIBRARY if module.startswith(_TEST_HELPERS) else _PACKAGES.get(module.partition(".")[0])
         if known is None:
-            known = FRAMEWORK if path.startswith(_GENERATED_BY_FRAMEWORK) else owner_of_file(path)
+            is_frameworks = module in _OPERATOR_MODULES or path.startswith(_GENERATED_BY_FRAMEWORK)
+            known = FRAMEWORK if is_frameworks else owner_of_file(path)
         # Generated code from unrelated modules shares names such as "<string>".
         if path.startswith("<") and not path.startswith(("<frozen ", *_GENERATED_BY_FRAMEWORK)):
             return known

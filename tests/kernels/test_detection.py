@@ -112,3 +112,13 @@ def test_each_call_is_logged_at_the_callers_line():
     for attempt in attempts:
         assert "_C.nms(" in Path(attempt.file).read_text().splitlines()[attempt.line - 1]
         assert (attempt.framework, attempt.device, attempt.action) == ("torch", "cuda", "redirected")
+
+
+@pytest.mark.parametrize("pool", [ops.roi_align, ops.roi_pool, ops.ps_roi_align, ops.ps_roi_pool])
+def test_torchvisions_own_gradients_work_with_deterministic_algorithms(pool):
+    x, rois = randn(1, 4, 8, 8).requires_grad_(), torch.tensor([[0, 1, 1, 6, 6]]).double()
+    torch.use_deterministic_algorithms(True)
+    on_host, on_gpu = (
+        torch.autograd.grad(pool(x.to(device), rois.to(device), 2).sum(), x)[0] for device in ("cpu", "cuda")
+    )
+    assert on_host.any() and torch.equal(on_gpu, on_host)
