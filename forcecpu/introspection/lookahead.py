@@ -299,6 +299,9 @@ class Reader:
                 self.fail(UnboundLocalError if kind == "local" else NameError)
                 return
         if is_global and callees.is_stable(found := self.scope.evaluate(expression)):
+            # At the top of a module, a loop's variable is a global too.
+            if self.callee is None and not self.graph.is_function:
+                self.scope.observe(id, expression)
             expression = found
         elif self.state.worked and self.graph.is_set_elsewhere(name):
             expression = UNKNOWN

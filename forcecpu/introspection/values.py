@@ -200,7 +200,8 @@ def compare(symbol: str, left: Any, right: Any) -> Any:
         return _equal(summary(left), summary(right))
     if symbol == "in":
         if type(right) is str:
-            return left in right if type(left) is str and GAP not in left else UNKNOWN
+            # The part that is not known may hold it.
+            return (left in right or (GAP in right and UNKNOWN)) if type(left) is str and GAP not in left else UNKNOWN
         items = summary(right)
         return some([_equal(summary(left), each) for each in items]) if type(items) in (tuple, Each) else UNKNOWN
     known = symbol in _ORDER and type(left) in _SCALARS and type(right) in _SCALARS

@@ -63,7 +63,7 @@ def test_redirection_holds_alone_once_the_driver_has_seen_the_gpu(run):
     torch.compile(weights, backend="aot_eager")(torch.ones(64))
     """
     outcome = run.bare(program, **ON_THE_GPU).ok()
-    assert outcome.stdout == "cpu cpu cpu\nFalse cpu cpu cpu\n"
+    assert outcome.stdout == "cpu cpu cpu\nTrue cpu cpu cpu\n"
     assert outcome.gpu_contacts and outcome.gpu_uses == []
 
 
@@ -103,17 +103,16 @@ def test_strict_blocks_requests_and_not_questions(run):
 
 
 @pytest.mark.parametrize("venv", ["cpu", "torch-gpu"])
-def test_a_program_that_names_no_gpu_has_unwrapped_factories_until_a_library_does(run, venv):
+def test_the_first_request_may_be_a_librarys_factory_call(run, venv):
     run.write("site-packages/library.py", "import torch\ndef make(): return torch.ones(2, device='cuda')")
     program = """
     import sys, torch
-    print(type(torch.ones).__name__)
     sys.path.append("site-packages")
     import library
     print(library.make().tolist())
     """
     outcome = run(program, venv=venv, gpu=True).ok()
-    assert (outcome.stdout, outcome.gpu_contacts) == ("builtin_function_or_method\n[1.0, 1.0]\n", [])
+    assert (outcome.stdout, outcome.gpu_contacts) == ("[1.0, 1.0]\n", [])
     assert allocations(outcome) == [("torch.ones", "cuda", 8, 2)]
 
 

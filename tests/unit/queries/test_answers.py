@@ -130,6 +130,8 @@ BRANCHES = [
     "def need():\n    assert available()\ndef has():\n    try:\n        need()\n    except Exception:\n"
     "        return False\n    return True\nif not has():\n    work()",
     "def need():\n    if not available():\n        sys.exit(1)\ntry:\n    need()\nexcept SystemExit:\n    work()",
+    "def need():\n    assert available(), 'no CUDA'\ntry:\n    need()\nexcept AssertionError as e:\n"
+    "    if 'CUDA' not in str(e):\n        raise\n    work()",
     "class Missing(OSError):\n    pass\ndef need():\n    if not available():\n        raise Missing\n"
     "try:\n    need()\nexcept Missing:\n    work()",
     "with contextlib.suppress(AssertionError):\n    assert available()\n    work()",

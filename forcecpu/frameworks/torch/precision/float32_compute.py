@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 import torch
@@ -49,22 +48,27 @@ def install(patches: Patches) -> None:
     kernels.intercept(pool, _max_pool(retrying(pool), slow))
     for name in ("__matmul__", "matmul", "mm", "bmm") if compat.CAN_INCLUDE_KEY else ():
         for function in filter(None, (getattr(owner, name, None) for owner in (compat.TensorBase, torch))):
-            tracking.add_faster(patches, function, partial(_past_kernels, function))
+            tracking.add_faster(patches, function, _past_kernels(function))
 
 
-def _past_kernels(product: Kernel, left: Any, right: Any) -> Any:
+def _past_kernels(product: Kernel) -> Kernel:
     """A float32 product has no use for the kernels above, which would treble a small one's time."""
-    is_plain = left.dtype is torch.float32 and type(right) in PLAIN and right.layout is torch.strided
-    # No hook or mode may run meanwhile, because every factory builds on the CPU.
-    if not is_plain or left.requires_grad or right.requires_grad or compat.dispatch_mode_count():
-        return product(left, right)
-    try:
-        _include(_CPU, True)
-        _exclude(_SELECT, True)
-        return product(left, right)
-    finally:
-        _exclude(_SELECT, False)
-        _include(_CPU, False)
+    float32, strided, mode_count = torch.float32, torch.strided, compat.dispatch_mode_count
+
+    def multiply(left: Any, right: Any, *dtype: Any) -> Any:
+        is_plain = left.dtype is float32 and type(right) in PLAIN and right.layout is strided
+        # No hook or mode may run meanwhile, because every factory builds on the CPU.
+        if dtype or not is_plain or left.requires_grad or right.requires_grad or mode_count():
+            return product(left, right, *dtype)
+        try:
+            _include(_CPU, True)
+            _exclude(_SELECT, True)
+            return product(left, right)
+        finally:
+            _exclude(_SELECT, False)
+            _include(_CPU, False)
+
+    return multiply
 
 
 def _in_float32(op: Any, slow: frozenset[torch.dtype]) -> Kernel:

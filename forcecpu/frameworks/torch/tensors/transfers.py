@@ -14,7 +14,7 @@ from ...common.stubs import Function
 from .. import compat
 from ..core import devices, overrides, placement
 from ..core.devices import CPU, Placement, gpu_name, gpu_named
-from ..core.placement import PLAIN, Block, Tensor, mark, untyped_storage
+from ..core.placement import PLAIN, Block, Tensor, mark, thread, untyped_storage
 from ..core.tracking import untracked
 from ..core.triggers import REDUCED, first_request, notice, request
 
@@ -71,25 +71,25 @@ def upload(tensor: Any, api: str, name: str, options: dict[str, Any]) -> Any:
 
 def _upload_as_it_is(tensor: Any, api: str, name: str) -> Any:
     """This is the hot path of a program written for a GPU, so `upload` is spelled out."""
-    if not (first_request.fired and type(tensor) is Tensor and _is_cpu(tensor)):
-        return upload(tensor, api, name, {})
-    gpu = gpu_named(name)
-    try:
-        if untyped_storage(tensor)._forcecpu_gpu is gpu:
-            return tensor
-        nbytes = tensor.nbytes
-    except (RuntimeError, AttributeError):
-        # A tensor without a storage or a plain size, or an old torch.
-        return upload(tensor, api, name, {})
-    if placement.thread.running is gpu and placement.of(tensor) is gpu:
-        return tensor
-    if not _request("allocation", "torch", api, name, nbytes, True, 4):
-        return None
-    result = _clone(tensor)
-    storage = untyped_storage(result)
+    gpu, result = gpu_named(name), None
+    if first_request.fired and type(tensor) is Tensor and thread.running is None:
+        with placement.without_overrides():
+            try:
+                where, nbytes = untyped_storage(tensor)._forcecpu_gpu, tensor.nbytes
+            except (RuntimeError, AttributeError):
+                # A tensor without a storage or a plain size, or an old torch.
+                nbytes = None
+            if nbytes is not None and _is_cpu(tensor):
+                if where is gpu:
+                    return tensor
+                if not _request("allocation", "torch", api, name, nbytes, True, 3):
+                    return None
+                storage, dtype = untyped_storage(result := _clone(tensor)), tensor.dtype
+    if result is None:
+        return untracked(upload, tensor, api, name, {})
     storage._forcecpu_gpu, storage._forcecpu_block = gpu, Block(gpu, nbytes)
-    if result.dtype in REDUCED:
-        notice(result.dtype)
+    if dtype in REDUCED:
+        notice(dtype)
     return result
 
 
@@ -106,7 +106,7 @@ def _uploader(device_type: str) -> Callable[[Function], Function]:
             elif "memory_format" in kwargs:
                 result = untracked(upload, self, api, name, {"memory_format": kwargs["memory_format"]})
             else:
-                result = untracked(_upload_as_it_is, self, api, name)
+                result = _upload_as_it_is(self, api, name)
             return untracked(lambda: original(self, *args, **kwargs)) if result is None else result
 
         return to_gpu
@@ -148,7 +148,7 @@ def _wrap_to(original: Function) -> Function:
                 result = untracked(upload, self, "torch.Tensor.to", name, options)
             else:
                 # torch words the error for a malformed call.
-                result = None if options is None else untracked(_upload_as_it_is, self, "torch.Tensor.to", name)
+                result = None if options is None else _upload_as_it_is(self, "torch.Tensor.to", name)
             return untracked(lambda: original(self, *args, **kwargs)) if result is None else result
         if first_request.fired:
             return untracked(move, "torch.Tensor.to", kwargs.get("tensor", target), original, self, args, kwargs)
