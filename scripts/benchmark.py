@@ -37,8 +37,8 @@ class Row:
     limit: float | None
     # "port", or "memory" for the naive shim's peak.
     against: str = "port"
-    rounds: int = 7
-    # Tiny operators vary more between two processes than within one, so those rows start several.
+    rounds: int = 15
+    # Short rounds vary more between two processes than within one, so those rows start several.
     launches: int = 1
     variants: tuple[str, ...] = VARIANTS
     logged: bool = False
@@ -61,7 +61,7 @@ class Cost:
 
 
 def tiny(name: str, title: str, workload: str, limit: float | None = None) -> Row:
-    return Row(name, title, workload, limit, rounds=15, launches=3 if limit else 1, variants=VARIANTS[:2])
+    return Row(name, title, workload, limit, launches=3, variants=PAIR)
 
 
 PRECISIONS = {"float": "float32", "half": "`.half()`", "bfloat16": "bfloat16", "autocast": "autocast"}
@@ -85,18 +85,18 @@ ROWS = [
     tiny("tiny-paddle-factories", "The same with factories", "tiny_paddle factories", 1.15),
     tiny("tiny-paddle-gpu", "Tiny operators on the GPU, after a download", "tiny_paddle gpu", 2.5),
     tiny("tiny-paddle-half", "The same with half in use", "tiny_paddle half", 2.5),
-    Row("mlp", "Small MLP, batch 32, an upload and a download a call", "mlp 32", 1.15, rounds=31),
-    Row("mlp-log", "The same with `--log`", "mlp 32", 1.30, rounds=31, logged=True),
-    Row("mlp-single", "The same at batch 1, no log", "mlp 1", None, rounds=31),
+    Row("mlp", "Small MLP, batch 32, an upload and a download a call", "mlp 32", 1.15, launches=3),
+    Row("mlp-log", "The same with `--log`", "mlp 32", 1.30, launches=3, logged=True),
+    Row("mlp-single", "The same at batch 1, no log", "mlp 1", None, launches=3),
     *model("resnet", "ResNet-18, batch 8", "resnet18 {} 8"),
-    *model("single", "ResNet-18, batch 1", "resnet18 {} 1", ("float", "half", "autocast"), rounds=15),
+    *model("single", "ResNet-18, batch 1", "resnet18 {} 1", ("float", "half", "autocast"), launches=3),
     *model("encoder", "Encoder", "encoder {} plain"),
     *model("fused", "Fused encoder", "encoder {} fused"),
     *model("gpt2", "distilgpt2, 32 tokens", "generation {}", ("float", "half")),
     *model("whisper", "whisper-tiny, 32 tokens", "whisper {}", ("float", "half")),
     Row("cpu-branch", "Convolutions in half, in a program that never asks for a GPU", "cpu_branch", 1.25),
     Row("memory", "`model.half().cuda()`, 1 GB of weights", "gigabyte", 1.15, "memory", 0, 1, ("forcecpu", "naive")),
-    Row("paddle-mlp", "Paddle MLP, an upload and a download a call", "paddle_mlp", 1.15, rounds=31, variants=PAIR),
+    Row("paddle-mlp", "Paddle MLP, an upload and a download a call", "paddle_mlp", 1.15, launches=3, variants=PAIR),
     Row("paddle-resnet", "Paddle ResNet-18, batch 2", "paddle_resnet18 float32", 1.05, variants=PAIR),
     Row("paddle-resnet-half", "The same in float16", "paddle_resnet18 float16", 1.15, variants=PAIR),
     Row("predictor", "Paddle predictor, ResNet-18, batch 4", "predictor", 1.05, rounds=21, launches=3),
@@ -256,7 +256,7 @@ def main() -> None:
         for row in ROWS:
             if not options.rows or any(f"{row.name}-".startswith(f"{name}-") for name in options.rows):
                 if options.no_naive and row.against != "memory":
-                    row.variants = VARIANTS[:2]
+                    row.variants = PAIR
                 print(table_line(row, benchmark.measure(row)), flush=True)
 
 
