@@ -9,7 +9,7 @@ from tests.harness import gpu
 CASES = sorted(Path(__file__).parent.glob("torch_*.py"))
 CANNOT_RUN = {
     "it has one GPU": ["*_two_gpus", "data_parallel_replica_losses", "result_on_second_gpu"],
-    "it has no NCCL": ["ddp_nccl", "sync_batchnorm"],
+    "it has no NCCL": ["ddp_nccl", "destroy_group_after_collective", "sync_batchnorm"],
     "it has no graphs or event timing": ["graph_*", "event_timing"],
     "it has the CPU's arithmetic": ["long_l1_norm", "lstsq_residuals"],
     "the CPU lacks the kernel": ["factories_sparse", "half_fft", "sdpa_kernel_choice", "unharmed_optional_gpu_path"],

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
+import time
 from functools import partial
 from typing import Any
 
@@ -42,6 +43,7 @@ def _install_for_gpu_tensors(patches: Patches) -> None:
     # This only checks that the layers are on a GPU, and counts them for torch's own telemetry.
     patches.redirect(ddp, "_passing_sync_batchnorm_handle", nothing, optional=True)
     patches.redirect(torch.nn.parallel.distributed, "_to_kwargs", _ddp_inputs, optional=True, rebind=False)
+    patches.wrap(dist, "destroy_process_group", _destroy)
 
 
 def _bind(function: Any, args: Any, kwargs: Any) -> dict[str, Any]:
@@ -64,6 +66,13 @@ def _create_on_gloo(api: str, wrapped: Any, _: Any, args: Any, kwargs: Any) -> A
 
 def _barrier(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     return wrapped(*args[:2], **{key: value for key, value in kwargs.items() if key != "device_ids"})
+
+
+def _destroy(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    """gloo's threads need the GIL to free their last tensors, and torch 2.4 holds it while it joins them."""
+    # Nothing tells when they are done, so they get far more time than they need.
+    time.sleep(0.05)
+    return wrapped(*args, **kwargs)
 
 
 def _ddp_init(wrapped: Any, self: Any, args: Any, kwargs: Any) -> None:
