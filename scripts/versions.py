@@ -2,13 +2,14 @@
 
 usage: python scripts/versions.py [--only WORD] PYTHON...
 
-Each PYTHON is the interpreter of an environment that has a framework and this checkout installed.
+Each PYTHON is the interpreter of an environment that has a framework, pytest and this checkout installed.
 """
 
 from __future__ import annotations
 
 import argparse
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -28,7 +29,8 @@ LIMIT_S = 600
 def failure(python: str, case: Path) -> str | None:
     environ = {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", **os.environ}
     with tempfile.TemporaryDirectory() as folder:
-        command = [python, "-m", "forcecpu", "--quiet", str(case)]
+        # Copied, so that a case that runs pytest does not meet this project's configuration.
+        command = [python, "-m", "forcecpu", "--quiet", shutil.copy(case, folder)]
         try:
             done = subprocess.run(command, cwd=folder, env=environ, capture_output=True, text=True, timeout=LIMIT_S)
         except subprocess.TimeoutExpired:
