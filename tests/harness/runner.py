@@ -21,10 +21,11 @@ python = functools.cache(environments.python)
 
 
 def clean_environment(**extra):
-    """This process's environment without anything of forcecpu's. A value of None removes a variable."""
+    """This process's environment without what steers forcecpu or a test runner. A value of None removes a variable."""
     # With PYTHONDONTWRITEBYTECODE, every process would compile the libraries that pip was told not to.
-    ours = re.compile(r"FORCECPU|PYTEST_|PYTHONPATH|PYTHONDONTWRITEBYTECODE|.*_VISIBLE_DEVICES")
-    environ = {name: value for name, value in os.environ.items() if not ours.match(name)}
+    # With CI, libraries take the machine for their own build server: torch's helpers then need a report writer.
+    dropped = re.compile(r"FORCECPU|PYTEST_|PYTHONPATH|PYTHONDONTWRITEBYTECODE|.*_VISIBLE_DEVICES|CI$|GITHUB_")
+    environ = {name: value for name, value in os.environ.items() if not dropped.match(name)}
     environ.update({"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", **extra})
     return {name: str(value) for name, value in environ.items() if value is not None}
 
