@@ -216,5 +216,11 @@ def _noting_status(original: Callable[[object], None]) -> Callable[[object], Non
     return exit
 
 
+def _renew_lock() -> None:
+    """The thread that held it may be lost in a fork."""
+    global _lock
+    _lock = RLock()
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
+    os.register_at_fork(after_in_child=_renew_lock)

@@ -44,7 +44,7 @@ def parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str], list[str
     for previous, argument in zip(["", *rest], rest):
         path, separator, test = argument.partition("::")
         file = Path(path).resolve()
-        if not argument.startswith("-") and previous not in TAKE_A_PATH and file.is_relative_to(suites.TESTS):
+        if not argument.startswith("-") and previous not in TAKE_A_PATH and suites.TESTS in (file, *file.parents):
             if file.exists() or "/" in path or path.endswith(".py"):
                 targets.append(f"{file}{separator}{test}")
                 continue

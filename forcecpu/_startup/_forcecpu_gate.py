@@ -41,7 +41,7 @@ def _is_the_runner() -> bool:
     return module == "forcecpu" or (module.startswith("-") and module.partition("m")[2] == "forcecpu")
 
 
-def _command_before_python_3_10() -> list[str]:
+def _command_before_python_3_10() -> "list[str]":
     try:
         with open("/proc/self/cmdline", "rb") as file:
             return os.fsdecode(file.read()).split("\0")[:-1]

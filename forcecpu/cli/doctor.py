@@ -208,5 +208,5 @@ def _probe(subject: str, environ: dict[str, str]) -> dict[str, Any]:
         raise ProbeError(getattr(error, "strerror", f"no answer in {_PROBE_TIMEOUT_S} s")) from None
     for line in done.stdout.splitlines():
         if line.startswith(probes.MARK):
-            return json.loads(line.removeprefix(probes.MARK))
+            return json.loads(line[len(probes.MARK) :])
     raise ProbeError((done.stderr.strip().splitlines() or [f"exit status {done.returncode}"])[-1][:300])

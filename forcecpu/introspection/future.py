@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable
-from typing import NamedTuple, Optional
+from typing import NamedTuple, Optional, Tuple
 
 from .values import Value
 
@@ -17,7 +17,7 @@ class Failure(NamedTuple):
     has_status: bool = True
 
 
-Node = tuple[int, Optional[Failure]]
+Node = Tuple[int, Optional[Failure]]
 """An operation's index, and the exception that is being handled there."""
 
 

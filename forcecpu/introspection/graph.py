@@ -9,15 +9,16 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Tuple
 
-from . import instructions
+from . import instructions, shared_finally
 from .instructions import Instruction
 
 NULL: Any = object()
 """The empty slot that Python keeps beside a callable."""
 
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
+_SHARES_FINALLY = "END_FINALLY" in dis.opmap
 _IS_FUNCTION = 1  # inspect.CO_OPTIMIZED
 # With these, a variable can be read or set by no instruction that we can see.
 _REFLECTION = frozenset(("globals", "vars", "locals", "exec", "eval", "setattr"))
@@ -25,7 +26,7 @@ _SCOPES = {"FAST": "local", "DEREF": "local", "CLASSDEREF": "name", "NAME": "nam
 _OPERATORS = {"ADD": "+", "SUBTRACT": "-", "MODULO": "%", "FLOOR_DIVIDE": "//", "TRUE_DIVIDE": "/", "SUBSCR": "[]"}
 _COMMON_CONSTANTS = (AssertionError, NotImplementedError, tuple, all, any)
 
-Step = tuple[str, Any]
+Step = Tuple[str, Any]
 _FIXED: dict[str, list[Step]] = {
     **{name: [] for name in "EXTENDED_ARG NOP RESUME PRECALL KW_NAMES NOT_TAKEN COPY_FREE_VARS MAKE_CELL".split()},
     **{name: [] for name in ("GET_ITER", "LIST_TO_TUPLE", "INTRINSIC_LIST_TO_TUPLE", "GEN_START")},
@@ -54,6 +55,12 @@ _FIXED: dict[str, list[Step]] = {
     "SETUP_WITH": [("enter", None), ("other", (1, 2)), ("block", None)],
     "SETUP_FINALLY": [("block", None)],
     "SETUP_ASYNC_WITH": [("block", None)],
+    # Python 3.8's, which shared_finally.py replaces.
+    **{name: [] for name in ("BEGIN_FINALLY", "WITH_CLEANUP_FINISH")},
+    "WITH_CLEANUP_START": [("exit_with", None)],
+    "CALL_FINALLY": [("call_finally", None)],
+    "POP_FINALLY": [("pop_finally", None)],
+    **{name: [("end_finally", name)] for name in ("END_FINALLY", "END_ASYNC_FOR") if _SHARES_FINALLY},
 }
 _WITH_ARGUMENT = {
     **dict.fromkeys(("LOAD_CONST", "LOAD_SMALL_INT"), "const"),
@@ -103,12 +110,14 @@ class Graph:
                 jumps = instruction.opcode in _JUMPS and number == len(steps)
                 found.append((step, instruction.argval if jumps else None, line))
         self.operations = [Operation(*step, None if to is None else self.index(to), line) for step, to, line in found]
+        if _SHARES_FINALLY:
+            self.operations, self._offsets = shared_finally.unshared(self.operations, self._offsets)
         self._aliases = dict(self._inlined_calls(listing))
         self.handlers = self._handlers_from_blocks() if sys.version_info < (3, 11) else {}
         for entry in getattr(dis.Bytecode(code), "exception_entries", ()):
             covered = range(self.index(entry.start), self.index(entry.end))
             self.handlers.update(dict.fromkeys(covered, self.index(entry.target)))
-        arrivals = Counter(following for index in range(len(found)) for following in self.following(index))
+        arrivals = Counter(following for index in range(len(self.operations)) for following in self.following(index))
         self.joins = {index for index, count in arrivals.items() if count > 1} | set(self.handlers.values())
 
     def index(self, offset: int) -> int:
@@ -245,6 +254,8 @@ def _translate(instruction: Instruction, keywords: tuple[str, ...]) -> list[Step
         name = instruction.argrepr
     if name in _FIXED:
         return _FIXED[name]
+    if name == "COMPARE_OP" and argument == "exception match":
+        return [("match", None)]
     if name in _WITH_ARGUMENT:
         return [(_WITH_ARGUMENT[name], argument)]
     effect = dis.stack_effect(instruction.opcode, instruction.arg, jump=False)

@@ -9,6 +9,7 @@ from typing import Any
 
 from .. import isolation, pickling
 from ..accounting import errors, policy
+from ..compat import removesuffix
 from . import catalogue
 
 
@@ -35,7 +36,7 @@ class Kernel:
         home: object = None,
     ) -> None:
         self.__module__, self.__name__, self.__qualname__ = module, name, name
-        self._public_module = module.removesuffix(".flash_attn_interface")
+        self._public_module = removesuffix(module, ".flash_attn_interface")
         self._api = f"{self._public_module}.{name}"
         self._target = target
         self._built_in: Callable[..., Any] | None = None

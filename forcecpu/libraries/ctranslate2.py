@@ -13,7 +13,7 @@ TESTED = {"ctranslate2": ["4.9.4"]}
 
 def _in_float32(kind: Any) -> Any:
     is_half = isinstance(kind, str) and kind.endswith("float16")
-    return kind.removesuffix("float16").removesuffix("b") + "float32" if is_half else kind
+    return kind.replace("bfloat16", "float32").replace("float16", "float32") if is_half else kind
 
 
 ARGUMENTS = {

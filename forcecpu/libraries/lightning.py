@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from ..compat import removesuffix
 from ..rules.vocabulary import AUTO, CPU, GPU, Argument, Rule
 
 NAME = "Lightning"
@@ -13,7 +14,7 @@ TESTED = {"lightning": ["2.6.6"], "pytorch-lightning": ["2.6.6"]}
 
 
 def _read_accelerator(value: Any) -> str | None:
-    name = value if isinstance(value, str) else type(value).__name__.removesuffix("Accelerator")
+    name = value if isinstance(value, str) else removesuffix(type(value).__name__, "Accelerator")
     return {"gpu": GPU, "cuda": GPU, "mps": GPU, "cpu": CPU, "auto": AUTO}.get(name.lower())
 
 

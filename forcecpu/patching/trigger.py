@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 from threading import RLock, get_ident
-from typing import Any
+from typing import Any, Callable
 
 from ..state import State
 from .patches import Patches

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .. import isolation
+from ..compat import removeprefix, removesuffix
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -150,9 +151,8 @@ def is_config(word: str) -> bool:
 
 def _is_output(name: str) -> bool:
     words = name.lower().replace("-", "_").strip("_").split("_")
-    return words == ["o"] or any(
-        word.removesuffix("s").removesuffix("put").removesuffix("file") in _OUTPUTS for word in words
-    )
+    stems = (removesuffix(removesuffix(removesuffix(word, "s"), "put"), "file") for word in words)
+    return words == ["o"] or any(stem in _OUTPUTS for stem in stems)
 
 
 def _words_in(argument: str) -> list[str]:
@@ -250,7 +250,7 @@ def _switch(name: str) -> bool | None:
     """Whether turning on the switch `name` means the CPU; None if it is no such switch."""
     for negation in ("", *_NEGATIONS):
         for device in ("cpu", *_GPUS):
-            before, found, after = name.removeprefix(negation).partition(device)
+            before, found, after = removeprefix(name, negation).partition(device)
             if found and name.startswith(negation) and before in _BEFORE and after in _AFTER:
                 return (device == "cpu") != bool(negation)
     return None

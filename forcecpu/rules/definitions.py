@@ -5,12 +5,11 @@ from __future__ import annotations
 import builtins
 import os
 import sys
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Callable, Dict
 
 from ..patching.patches import Patches
 
-Callback = Callable[[dict[str, Any]], None]
+Callback = Callable[[Dict[str, Any]], None]
 
 
 class Definitions:

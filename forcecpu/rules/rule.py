@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from ..compat import removeprefix, removesuffix
 from ..settings import SettingsError
 from .arguments import AUTO, Argument, forced
 
@@ -29,7 +30,7 @@ class Rule:
     def __init__(self, target: Any, force: Mapping[str, Any] | None = None, /, **arguments: Any) -> None:
         self.object = None if isinstance(target, str) else target
         self.target = _spelling(target) if isinstance(target, str) else _name_of(target)
-        self.name = self.target.replace(":", ".").removesuffix(".__init__")
+        self.name = removesuffix(self.target.replace(":", "."), ".__init__")
         self.source = ""
         """Where a user's rule was written, as file:line."""
         self.arguments = {
@@ -99,7 +100,7 @@ class Loader(Rule):
             taken = {key: self._of_methods[key] for key in _parameters(method) if key in self._of_methods}
             if taken:
                 rule = Rule(self.target, taken)
-                rule.name = f"{loaded.__module__}.{loaded.__name__}.{name}".removesuffix(".__init__")
+                rule.name = removesuffix(f"{loaded.__module__}.{loaded.__name__}.{name}", ".__init__")
                 yield name, rule
 
 
@@ -135,7 +136,7 @@ def _parameters(function: Any) -> tuple[str, ...]:
 def _spelling(target: str) -> str:
     module, colon, attributes = target.strip().replace("::", ":").partition(":")
     if colon:
-        module = module.replace("\\", "/").removeprefix("./").removesuffix(".py").replace("/", ".")
+        module = removesuffix(removeprefix(module.replace("\\", "/"), "./"), ".py").replace("/", ".")
     # A script's name may hold a hyphen, and `Prefix*.method` stands for that class method of several classes.
     parts = module.replace("-", "_").split(".") + (attributes.replace("*.", ".", 1).split(".") if colon else [])
     if len(parts) > DEEPEST:

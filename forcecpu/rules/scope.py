@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import Any, Optional
+from typing import Any, Collection, Optional, Tuple
 
 from ..accounting import policy
 from ..state import State
@@ -18,7 +18,7 @@ WEIGHED = "one of them will log the weights that it returns"
 
 _facts: ContextVar[frozenset[str]] = ContextVar("forcecpu_constructors", default=frozenset())
 # Each object being built that `inside` names, with the arguments that a rule decides: all, if the rule names none.
-_Building = tuple[object, Optional[Collection[str]]]
+_Building = Tuple[object, Optional[Collection[str]]]
 _building: ContextVar[tuple[_Building, ...]] = ContextVar("forcecpu_building", default=())
 
 

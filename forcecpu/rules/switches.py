@@ -6,7 +6,7 @@ import re
 import sys
 from enum import Enum
 from functools import lru_cache
-from typing import Any, Optional
+from typing import Any, Dict, Optional, Tuple
 
 from . import scope
 from .arguments import CPU, GPU, GPU_NAME
@@ -15,7 +15,7 @@ from .classes import CONSTRUCTORS, fields_of, keywords_of, layers_of, parameters
 REQUIRED: Any = object()
 """The default of a parameter that has none."""
 # By name, the default and the position.
-_Found = dict[str, tuple[Any, Optional[int]]]
+_Found = Dict[str, Tuple[Any, Optional[int]]]
 
 # Names are matched in lower case, without underscores.
 _KINDS = {

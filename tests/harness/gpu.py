@@ -15,7 +15,7 @@ FORK_EACH = SOURCES / "fork_each.py"
 LOG_VARIABLE = "FAKE_GPU_LOG"
 
 
-@functools.cache
+@functools.lru_cache(maxsize=None)
 def library():
     """The folder of the compiled driver, which is built once for each version of its sources."""
     sources = sorted([SOURCES / "build.sh", *SOURCES.glob("*.[ch]")])

@@ -17,7 +17,7 @@ from tests.harness import gpu as fake_gpu
 ROOT = environments.ROOT
 COMMAND = Path(sys.executable).with_name("forcecpu")
 
-python = functools.cache(environments.python)
+python = functools.lru_cache(maxsize=None)(environments.python)
 
 
 def clean_environment(**extra):

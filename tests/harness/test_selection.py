@@ -1,6 +1,7 @@
 """scripts/test.py sends each test to the runs that it belongs to, and leaves none out."""
 
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -21,7 +22,9 @@ def plan(monkeypatch):
     def plan(*arguments):
         ours, targets, options = script.parse(list(arguments))
         runs = script.plan(ours, targets)
-        return {name: [target.removeprefix(f"{suites.TESTS}/") for target in runs[name]] for name in runs}, options
+        return {
+            name: [Path(target).relative_to(suites.TESTS).as_posix() for target in runs[name]] for name in runs
+        }, options
 
     return plan
 

@@ -29,7 +29,7 @@ def predict(tmp_path_factory):
 
     runner.write("fixed.py", source.replace(CULPRIT, f'import paddle\npaddle.set_device("cpu")\n{CULPRIT}'))
 
-    @functools.cache
+    @functools.lru_cache(maxsize=None)
     def run(*arguments, gpu=True, **variables):
         log = folder / "log.jsonl"
         log.unlink(missing_ok=True)

@@ -141,11 +141,9 @@ def test_capture_runs_nothing():
     first = noise.clone()
     graph.replay()
     assert counter.item() == 2 and not torch.equal(first, noise)
-    with (
-        pytest.raises(forcecpu.UnsupportedOnCpuError, match=r"item\(\)") as caught,
-        torch.cuda.graph(torch.cuda.CUDAGraph()),
-    ):
-        (counter * 2).item()
+    with pytest.raises(forcecpu.UnsupportedOnCpuError, match=r"item\(\)") as caught:
+        with torch.cuda.graph(torch.cuda.CUDAGraph()):
+            (counter * 2).item()
     assert "test_runtime.py:" in str(caught.value)
     assert torch.cuda.make_graphed_callables(nn.ReLU(), (counter,))(counter).item() == 2
 

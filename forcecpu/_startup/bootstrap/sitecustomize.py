@@ -8,7 +8,7 @@ import sys
 
 _FOLDER = os.path.dirname(os.path.abspath(__file__))
 _PACKAGE = os.path.dirname(os.path.dirname(_FOLDER))
-_OLDEST_PYTHON = (3, 9)
+_OLDEST_PYTHON = (3, 8)
 
 
 def _protect():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, Dict, List, NamedTuple
 
 from ...introspection import frames
 from .. import text
@@ -44,7 +44,7 @@ class Entry(NamedTuple):
         return self.caller or self.site
 
 
-Totals = dict[Entry, list[int]]
+Totals = Dict[Entry, List[int]]
 """Bytes and count, in the order in which the entries first occurred."""
 
 

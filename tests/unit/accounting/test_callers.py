@@ -42,7 +42,7 @@ def records(run):
         pytest.param("library.move()\nlibrary.move()", [2, 3], id="one call site, two callers"),
         pytest.param("def inner():\n    library.move()\nlibrary.apply(inner)", [3], id="the innermost"),
         pytest.param("library.Settings()", [2], id="through generated code"),
-        pytest.param("import functools\nfunctools.cache(library.move)()", [3], id="through the standard library"),
+        pytest.param("import functools\nfunctools.lru_cache(library.move)()", [3], id="through the standard library"),
     ],
 )
 def test_a_librarys_attempt_names_the_users_line(run, records, source, lines):

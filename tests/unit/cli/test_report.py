@@ -16,7 +16,7 @@ print(next(line for line in open("/proc/self/status") if line.startswith("VmHWM"
 
 def line(**fields):
     usual = {"v": 1, "time": 0.0, "pid": 1, "kind": "allocation", "framework": "torch", "api": "Tensor.cuda"}
-    usual |= {"device": "cuda", "bytes": 8, "file": "a.py", "line": 1, "function": "f", "inside": []}
+    usual.update(device="cuda", bytes=8, file="a.py", line=1, function="f", inside=[])
     return json.dumps({**usual, "action": "redirected", **fields}) + "\n"
 
 

@@ -118,7 +118,8 @@ def test_the_switches_and_their_look_alikes(run):
             exec(f"class Model:\\n def __init__(self, {parameters}): print(repr({last}))\\nModel()")
     """
     printed = run(program, "--cpu", stdin="\n".join([*CHANGED, *UNCHANGED])).ok().stdout.splitlines()
-    expected = {key: repr(value) for key, value in CHANGED.items()} | {key: key.split("=")[-1] for key in UNCHANGED}
+    expected = {key: repr(value) for key, value in CHANGED.items()}
+    expected.update({key: key.split("=")[-1] for key in UNCHANGED})
     assert dict(zip(expected, printed)) == expected
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import paddle
 
 from ....accounting import errors, policy
+from ....compat import removesuffix
 from ....patching.patches import Patches
 from .. import compat
 from ..compat import framework, ops
@@ -52,7 +53,7 @@ def _feeding(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
 def _device_guard(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     device = args[0] if args else kwargs.get("device")
     # Pipelines write "gpu:all".
-    name = places.name_of(device.removesuffix(":all")) if isinstance(device, str) else None
+    name = places.name_of(removesuffix(device, ":all")) if isinstance(device, str) else None
     if name is not None and report("device", "paddle.static.device_guard", device):
         return wrapped("cpu")
     return wrapped(*args, **kwargs)

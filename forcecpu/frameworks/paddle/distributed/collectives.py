@@ -7,6 +7,7 @@ from typing import Any
 import paddle
 
 from ....accounting import policy
+from ....compat import removesuffix
 from ....introspection.frames import called_by_framework
 from ....patching.patches import Patches
 from ...common.stubs import Function
@@ -72,7 +73,7 @@ def install_hidden(patches: Patches) -> None:
         patches.set(gloo, name, _quietly(stand_in))
     for name in dir(gloo):
         if name.endswith("_on_calc_stream"):
-            patches.set(gloo, name, _waiting_for(name.removesuffix("_on_calc_stream")))
+            patches.set(gloo, name, _waiting_for(removesuffix(name, "_on_calc_stream")))
     patches.wrap(compat.module("distributed.communication.group"), "wait", _waiting)
     patches.wrap(compat.module("distributed.communication.batch_isend_irecv"), "batch_isend_irecv", _in_one_order)
     # Told of a version that cannot average, Paddle divides and sums.

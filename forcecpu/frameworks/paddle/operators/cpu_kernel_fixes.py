@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from contextvars import ContextVar
-from functools import cache, partial
+from functools import lru_cache, partial
 from inspect import unwrap
 from typing import Any
 
@@ -190,7 +190,7 @@ def _sparse_adam_runs_ahead() -> bool:
     return not _probing.get() and _probe()
 
 
-@cache
+@lru_cache(maxsize=None)
 def _probe() -> bool:
     """Adam's first step is as long as its learning rate."""
     token = _probing.set(True)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 import threading
-from functools import cache
+from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -71,7 +71,8 @@ class _Tracer(threading.local):
     _amp_dtype = "float32"
     _use_promote = True
     _lists: tuple[set[str], set[str]] = (set(), set())
-    white = black = frozenset[str]()
+    white: frozenset[str] = frozenset()
+    black: frozenset[str] = frozenset()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(compat.tracer(), name)
@@ -85,7 +86,7 @@ class _Tracer(threading.local):
 
 
 _tracer = _Tracer()
-_kernel_name = cache(compat.kernel_name)
+_kernel_name = lru_cache(maxsize=None)(compat.kernel_name)
 
 
 def is_on() -> bool:

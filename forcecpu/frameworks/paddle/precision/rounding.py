@@ -5,7 +5,7 @@ That error is always towards zero, so it adds up from one operator to the next.
 
 from __future__ import annotations
 
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -47,7 +47,7 @@ def to_nearest(source: Any, result: Any) -> Any:
     return result
 
 
-@cache
+@lru_cache(maxsize=None)
 def _cuts_off(dtype: str) -> bool:
     nearly_one = _full([1], 1 - 2**-20, paddle.float32, CPUPlace())
     return bool(_cast(_cast(nearly_one, getattr(paddle, dtype)), paddle.float32).item() != 1)

@@ -14,6 +14,7 @@ import numpy as np
 import paddle
 
 from ....accounting import policy
+from ....compat import removeprefix
 from ....introspection.frames import called_by_framework
 from ....patching.patches import Patches
 from ....rules import scope
@@ -105,7 +106,7 @@ def _create_on(api: str, target: Any, original: Function, args: Any, kwargs: Any
         original = partial(random_streams.draw, places.placement_of(target), original)
     try:
         if on_cpu and any(map(half.is_half, args)):
-            result = half.run(api.removeprefix("paddle."), original, args, kwargs)
+            result = half.run(removeprefix(api, "paddle."), original, args, kwargs)
         else:
             result = original(*args, **kwargs)
     except MemoryError:

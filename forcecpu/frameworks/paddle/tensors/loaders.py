@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, List
 
 import paddle
 
@@ -14,7 +14,7 @@ from . import factories
 _API = "paddle.io.DataLoader"
 
 
-class _Places(list[Any]):
+class _Places(List[Any]):
     """A loader's places, which it hands to its iterators, and the place that they stand for."""
 
     target: Any = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import types
-from typing import Any
+from typing import Any, FrozenSet
 
 import torch
 
@@ -17,7 +17,7 @@ from ..core.devices import Placement
 from ..core.placement import thread
 from ..core.triggers import first_request
 
-Sources = frozenset[Any]
+Sources = FrozenSet[Any]
 """What decides the placement of a node's value: GPUs, and positions among the graph's inputs."""
 
 

@@ -58,7 +58,7 @@ def restore(flags: Flags) -> None:
     set_cpu(flags.cpu, flags.cpu_dtype)
 
 
-@functools.cache
+@functools.lru_cache(maxsize=None)
 def cpu_takes_float16() -> bool:
     if _BY_DEVICE:
         return True

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import numbers
 import re
-from typing import Any, Literal, Union
+from typing import Any, Dict, Literal, Union
 
 import torch
 
@@ -43,7 +43,7 @@ _placements: dict[int, VirtualGpu] = {}
 PICKLED_INDEX = 64
 
 
-class _Gpus(dict[int, VirtualGpu]):
+class _Gpus(Dict[int, VirtualGpu]):
     def __missing__(self, index: int) -> VirtualGpu:
         gpu = VirtualGpu(index)
         device_for[gpu], text_for[gpu] = _construct("cpu"), "".join(("c", "pu"))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, Callable
 
 import torch
 
@@ -146,7 +146,7 @@ def _untracked(kernel: Kernel) -> Kernel:
     return call
 
 
-@functools.cache
+@functools.lru_cache(maxsize=None)
 def _all_names() -> list[str]:
     return sorted(registered_for(""))
 
@@ -160,7 +160,7 @@ def _call_by_key(op: Any, keys: Any, /, *args: Any, **kwargs: Any) -> Any:
     return op._op_dk(_serving_key(op, (keys & _BACKENDS).highestPriorityTypeId()), *args, **kwargs)
 
 
-@functools.cache
+@functools.lru_cache(maxsize=None)
 def _serving_key(op: Any, backend: Any) -> Any:
     choices = (backend, _Key.CompositeExplicitAutogradNonFunctional, _Key.CompositeExplicitAutograd)
     for key in (*choices, _Key.CompositeImplicitAutograd):

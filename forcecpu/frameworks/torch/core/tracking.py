@@ -6,9 +6,8 @@ The mode lies at the bottom of a thread's stack of modes, and is off the stack w
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Callable, Dict
 
 import torch
 
@@ -22,7 +21,7 @@ from .devices import Placement
 from .placement import PLAIN, Block, Tensor, thread, untyped_storage
 from .triggers import first_request
 
-Rule = Callable[[Function, Any, dict[str, Any]], Any]
+Rule = Callable[[Function, Any, Dict[str, Any]], Any]
 
 # These give a fact about a tensor, or a view, which has its mark already.
 _FACTS = """shape dtype ndim layout requires_grad is_leaf grad_fn data is_sparse is_nested is_quantized is_meta nbytes

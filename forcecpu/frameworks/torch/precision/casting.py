@@ -7,8 +7,7 @@ differ on much else: only CUDA's runs softmax and layer_norm in float32, and onl
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Callable, Dict, Tuple
 
 import torch
 
@@ -20,8 +19,8 @@ from ..core.placement import thread
 from ..core.triggers import first_autocast
 from . import hardware
 
-Arguments = tuple[tuple[Any, ...], dict[str, Any]]
-Policy = Callable[[tuple[Any, ...], dict[str, Any]], Arguments]
+Arguments = Tuple[Tuple[Any, ...], Dict[str, Any]]
+Policy = Callable[[Tuple[Any, ...], Dict[str, Any]], Arguments]
 
 _LOWERED = re.compile(
     r"_?convolution|conv(_transpose)?\dd|conv_tbc|prelu|add(mm|mv|r|bmm)|matmul|einsum|mm|mv|linear|b(addb)?mm"
