@@ -3,8 +3,13 @@
 usage: python scripts/environments.py NAME...      prints each environment's interpreter
 
 They are kept in $FORCECPU_ENVS (default ~/.cache/forcecpu/envs), have this checkout installed in editable
-mode, and are brought up to date when their requirements change. A `# pip: OPTIONS` line adds pip options,
-and a `# then: ARGUMENTS` line is a second `pip install`, for a package that builds only once the others are there.
+mode, and are brought up to date when their requirements change. The name quick-3.8 is quick on Python 3.8.
+A requirements file may have these lines:
+
+# python: VERSION    the environment's Python: pythonVERSION on the PATH, or else one that micromamba installs
+# pip: OPTIONS       more options for pip
+# then: ARGUMENTS    a second `pip install`, for a package that builds only once the others are there
+# run: SCRIPT        a script, relative to the checkout, that the environment's Python runs at the end
 """
 
 from __future__ import annotations
@@ -13,6 +18,7 @@ import contextlib
 import fcntl
 import hashlib
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -21,16 +27,21 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 REQUIREMENTS = ROOT / "tests" / "harness" / "requirements"
 HOME = Path(os.environ.get("FORCECPU_ENVS") or Path.home() / ".cache" / "forcecpu" / "envs")
+OWN_VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
 def python(name: str) -> Path:
     """The interpreter of the environment `name`, which is built first if need be."""
-    requirements = REQUIREMENTS / f"{name}.txt"
+    # The small environment follows the Python that asks for it, so that one cache serves every version.
+    name = f"quick-{OWN_VERSION}" if name == "quick" else name
+    is_quick = name.startswith("quick-")
+    requirements = REQUIREMENTS / ("quick.txt" if is_quick else f"{name}.txt")
     listed = requirements.read_text()
     options = [word for words in _directives(listed, "pip") for word in words]
-    # The small environment follows the Python that asks for it, so that one cache serves every version.
-    folder = HOME / (f"{name}-{sys.version_info.major}.{sys.version_info.minor}" if name == "quick" else name)
+    (version,) = name.split("-")[1:] if is_quick else next(iter(_directives(listed, "python")), [OWN_VERSION])
+    folder = HOME / name
     interpreter = folder / "bin" / "python"
+    scripts = [ROOT / script for (script,) in _directives(listed, "run")]
     # An editable install holds copies of the start-up files.
     copied = [ROOT / "pyproject.toml", *sorted((ROOT / "forcecpu" / "_startup").glob("*.*"))]
     project = str(ROOT) + "".join(path.read_text() for path in copied)
@@ -42,11 +53,14 @@ def python(name: str) -> Path:
         pip(*options, "-r", requirements)
         for arguments in _directives(listed, "then"):
             pip(*options, *arguments)
+        for script in scripts:
+            _run(interpreter, script)
 
     with locked(folder.name):
         if not interpreter.exists():
-            _run(sys.executable, "-m", "venv", "--clear", folder)
-        _once(folder / "requirements.stamp", listed, install_requirements)
+            _run(_base_python(version), "-m", "venv", "--clear", folder)
+        recipe = listed + "".join(script.read_text() for script in scripts)
+        _once(folder / "requirements.stamp", recipe, install_requirements)
         _once(folder / "project.stamp", project, lambda: pip("--no-deps", "--editable", ROOT))
     return interpreter
 
@@ -58,6 +72,22 @@ def locked(name: str) -> Iterator[None]:
     with open(HOME / f"{name}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
+
+
+def _base_python(version: str) -> str | Path:
+    if version == OWN_VERSION:
+        return sys.executable
+    found = shutil.which(f"python{version}")
+    # A version manager has a launcher for each of its Pythons, which fails unless that one is selected.
+    if found and subprocess.run([found, "-c", ""], capture_output=True).returncode == 0:
+        return found
+    if not shutil.which("micromamba"):
+        raise RuntimeError(f"these tests need python{version} on the PATH, or micromamba to install it with")
+    prefix = HOME / f"python-{version}"
+    with locked(prefix.name):
+        if not (prefix / "bin" / "python").exists():
+            _run("micromamba", "create", "--yes", "--prefix", prefix, "--channel", "conda-forge", f"python={version}")
+    return prefix / "bin" / "python"
 
 
 def _directives(listed: str, name: str) -> list[list[str]]:
