@@ -52,7 +52,7 @@ class Activation:
         self._watch_status()
         if self.settings.mode != "follow":
             for name in frameworks.NAMES:
-                frameworks.watch(name, self.groups[name], self.settings.enforcing)
+                frameworks.watch(name, self.groups[name], self.settings.enforcing, self._is_supported)
             kernels.install(self.groups["kernels"])
 
     def has_patches_for(self, settings: Settings) -> bool:
@@ -73,6 +73,22 @@ class Activation:
             self.groups["libraries"].on_undo(lambda: os.environ.pop(SAID_CPU, None))
             os.environ[SAID_CPU] = "1"
         _stop_waiting()
+
+    def _is_supported(self, name: str, framework: object) -> bool:
+        """A release that is too old gets no patch, and one line that says so."""
+        version, oldest = str(getattr(framework, "__version__", "")), frameworks.package(name).OLDEST
+        release = tuple(int(part) for part in version.split(".")[:2] if part.isdecimal())
+        # Paddle calls a build from source 0.0.0.
+        if len(release) < 2 or not (0, 0) < release < oldest:
+            return True
+        problem = f"{name} {version} is older than {oldest[0]}.{oldest[1]}, the oldest that is supported"
+        if problem not in self.groups[name].problems:
+            self.groups[name].problems.append(problem)
+            with isolation.View():
+                from .accounting import console
+            hidden = "the GPU stays hidden, but requests for it are not redirected or logged"
+            console.error(f"{problem}: {hidden if self.settings.enforcing else 'its requests are not logged'}")
+        return False
 
     def _listen(self, argparse: object) -> None:
         if not hasattr(argparse, "ArgumentParser"):  # a file of the script's own

@@ -154,6 +154,8 @@ def _framework(name: str) -> Iterator[Finding]:
         yield Finding("", "", f"patched: {', '.join(found['subjects'])}")
         if found["skipped"]:
             yield Finding("", "", f"private names that this version lacks: {', '.join(found['skipped'])}")
+        for lack in found["lacks"]:
+            yield Finding(NOTE, name, f"on this version, {lack}")
         return
     problems = found["problems"][:_MOST_PROBLEMS] or [".cuda() was not redirected and logged"]
     if len(found["problems"]) > _MOST_PROBLEMS:

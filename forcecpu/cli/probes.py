@@ -49,14 +49,18 @@ def _framework(name: str) -> dict[str, Any]:
     framework = importlib.import_module(name)
     assert activation.current is not None
     patches = activation.current.groups[name]
+    steps = frameworks.steps(name) if patches.applied else []
     findings = {
         "version": str(framework.__version__),
         "build": _build(framework.version),
         "patches": len(patches.applied),
-        "subjects": sorted({step.partition(".")[0] for step in frameworks.package(name).STEPS} - {"core", "compat"}),
+        "subjects": sorted({step.partition(".")[0] for step in steps} - {"core", "compat"}),
         "skipped": [skipped for skipped in patches.skipped if "._" in skipped[skipped.rindex(".") :]],
         "problems": list(patches.problems),
     }
+    if not patches.applied:
+        return {**findings, "redirected": False}
+    findings["lacks"] = list(getattr(frameworks.package(f"{name}.compat"), "LACKS", ()))
     tensor = framework.ones([2]).cuda()
     place = str(tensor.device if name == "torch" else tensor.place)
     logged = any(attempt["kind"] == "allocation" for attempt in policy.attempts())

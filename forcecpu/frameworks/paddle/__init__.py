@@ -26,6 +26,9 @@ STEPS = (
     "compat",
 )
 
+# It stands here because an older release could not import `compat`.
+OLDEST = (2, 1)
+
 
 def prepare() -> None:
     """Runs just before Paddle is imported with the GPU hidden."""

@@ -31,6 +31,9 @@ STEPS = (
     "core.tracking",
 )
 
+# It stands here because an older release could not import `compat`.
+OLDEST = (1, 7)
+
 
 def has_seen_gpu(torch: Any) -> bool:
     """torch looks at first use, and its cached count says what it saw."""
