@@ -104,8 +104,8 @@ def _standard_input() -> Start:
 
 
 def _path(target: str) -> tuple[str | None, Start]:
-    # Absolute, but not normalised, as Python has it.
-    path = target if os.path.isabs(target) else os.path.join(os.getcwd(), target)
+    # Absolute, but not normalised, as Python has it from 3.9 on.
+    path = target if os.path.isabs(target) or sys.version_info < (3, 9) else os.path.join(os.getcwd(), target)
     if target == "." and sys.version_info >= (3, 11):
         path = os.getcwd()
     if _is_importable_from(path):

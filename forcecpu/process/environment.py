@@ -171,8 +171,11 @@ def install(patches: Patches, settings: Settings) -> Callable[[Settings], None]:
     real_putenv("PYTHONPATH", _with_bootstrap(os.environ.get("PYTHONPATH")))
     patches.on_undo(restore)
     patches.on_undo(live.clear)
-    patches.around(os, "putenv", pinning)
-    patches.around(os, "unsetenv", pinning)
+    # In Python 3.8 the two mappings hold these functions themselves, and on Windows `os` has no `unsetenv`.
+    for owner in (os, os.environ, getattr(os, "environb", None)):
+        for function in ("putenv", "unsetenv"):
+            if hasattr(owner, function):
+                patches.around(owner, function, pinning)
     # From Python 3.15, `os.environ.clear()` goes round `unsetenv`.
     patches.around(os, "_clearenv", clearing, optional=True)
     patches.around(type(os.environ), "setdefault", defaulting)
@@ -223,7 +226,7 @@ def _name(key: Any) -> str:
 def _assign(name: str, value: str | None) -> None:
     if value is None:
         os.environ.pop(name, None)
-        os.unsetenv(name)
+        os.unsetenv(name) if hasattr(os, "unsetenv") else os.putenv(name, "")
     else:
         os.environ[name] = value
 

@@ -71,11 +71,11 @@ def test_a_failure_there_stops_the_process(run, other):
 def test_too_old_a_python_keeps_the_gpu_hidden_and_says_so(run, other):
     interpreter, site = other
     # No old Python can be counted on to be here, so this one is aged for the length of its start-up.
-    (site / "old.pth").write_text("import sys; sys.real_version, sys.version_info = sys.version_info, (3, 8, 0)")
+    (site / "old.pth").write_text("import sys; sys.real_version, sys.version_info = sys.version_info, (3, 7, 0)")
     script = run.write("program.py", "import sys; sys.version_info = sys.real_version" + PICK_A_GPU)
     outcome = run.command(COMMAND, "--exec", "env", "CUDA_VISIBLE_DEVICES=0", interpreter, script, gpu=True)
     assert outcome.ok().stdout == "False False 0\nFalse\n"
-    assert "3.8 is too old" in outcome.stderr
+    assert "3.7 is too old" in outcome.stderr
 
 
 def test_the_files_suit_an_old_python():

@@ -68,6 +68,7 @@ def test_a_damaged_installation_stops_the_process(run, damage):
     assert run.command(interpreter, "-c", "print('ran')").ok().stdout == "ran\n"
 
 
+@pytest.mark.skipif(sys.version_info < (3, 9), reason="Python 3.8 has neither .start files nor what reads them")
 def test_the_start_file_names_the_gate(run):
     program = f"""
         import os, pkgutil
