@@ -43,6 +43,7 @@ class PatchedFunction(wrapt.FunctionWrapper):  # type: ignore[type-arg]
         enabled: Any = (lambda: live and policy.on_cpu()) if on_cpu_only else live
         super().__init__(original, wrapper, enabled)
         self._self_home, self._self_live = (owner, name), live
+        self._self_is_inherited = hasattr(owner, "__dict__") and name not in vars(owner)
 
     def __deepcopy__(self, memo: object = None) -> PatchedFunction:
         return self
@@ -82,6 +83,12 @@ def remove(owner: object, name: str, handle: PatchedFunction) -> None:
     if hasattr(wrapt, "unwrap_object"):
         with contextlib.suppress(wrapt.WrapperNotOutermostError, wrapt.WrapperChainTooDeepError):
             wrapt.unwrap_object(owner, name, handle, missing_ok=True)
-    elif names.lookup(owner, name) is handle:
-        # Another package's pin can hold wrapt below the release that we ask for.
-        wrapt.apply_patch(owner, name, handle.__wrapped__)
+        return
+    # Python 3.8's last wrapt has no such function, and another package's pin can hold it back on any Python.
+    above = names.lookup(owner, name)
+    if above is handle:
+        delattr(owner, name) if handle._self_is_inherited else setattr(owner, name, handle.__wrapped__)
+    while isinstance(above, wrapt.FunctionWrapper):
+        if above.__wrapped__ is handle:
+            above.__wrapped__ = handle.__wrapped__
+        above = above.__wrapped__

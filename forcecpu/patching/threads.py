@@ -5,13 +5,24 @@ from __future__ import annotations
 import ctypes
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import accumulate, chain, repeat, takewhile
 from typing import Any
 
 _POINTER = ctypes.c_void_p
 # C holds no reference to a callback.
 _callbacks: dict[object, Any] = {}
+
+
+class _ThreadState(ctypes.Structure):
+    """The start of Python 3.8's PyThreadState. That version has no function to set another thread's hook."""
+
+    _fields_ = (
+        ("prev_next_interp_frame", _POINTER * 4),
+        ("recursion_state_and_tracing", ctypes.c_int * 4),
+        ("use_tracing", ctypes.c_int),
+        ("c_profilefunc", _POINTER),
+    )
 
 
 def call_in_others(action: Callable[[], object]) -> None:
@@ -38,8 +49,17 @@ def _set_profile_of_others(callback: object) -> None:
     def function(name: str, count: int) -> Any:
         return ctypes.PYFUNCTYPE(_POINTER, *[_POINTER] * count)((name, ctypes.pythonapi))
 
-    own, interpreter = function("PyThreadState_Get", 0)(), function("PyInterpreterState_Get", 0)()
+    is_old = sys.version_info < (3, 9)
+    own, interpreter = function("PyThreadState_Get", 0)(), function("_" * is_old + "PyInterpreterState_Get", 0)()
+
     # Iterators written in C, so that no thread can run, and end, while we hold a pointer to its state.
-    first = map(function("PyInterpreterState_ThreadHead", 1), [interpreter])
-    states = takewhile(bool, accumulate(chain(first, repeat(None)), function("PyThreadState_Next", 2)))
-    list(map(function("_PyEval_SetProfile", 3), filter(own.__ne__, states), repeat(callback), repeat(None)))
+    def others() -> Iterator[int]:
+        first = map(function("PyInterpreterState_ThreadHead", 1), [interpreter])
+        states = takewhile(bool, accumulate(chain(first, repeat(None)), function("PyThreadState_Next", 2)))
+        return filter(own.__ne__, states)
+
+    if is_old:
+        for field, value in (("c_profilefunc", callback), ("use_tracing", 1)):
+            list(map(setattr, map(_ThreadState.from_address, others()), repeat(field), repeat(value)))
+    else:
+        list(map(function("_PyEval_SetProfile", 3), others(), repeat(callback), repeat(None)))

@@ -145,7 +145,8 @@ class WarmParent:
     def _run_forked(self, item, folder, saved):
         child = os.fork()
         if child:
-            return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+            status = os.waitpid(child, 0)[1]
+            return -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
         try:
             signal.alarm(LIMIT_S)
             self._run(item, folder, saved)

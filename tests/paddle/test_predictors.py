@@ -150,7 +150,8 @@ def test_a_model_that_was_exported_in_half_precision():
         predictor = inference.create_predictor(config).clone()
         answer(predictor, x.numpy())
         arrays = [predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()]
-        for results in (map(paddle.to_tensor, arrays), predictor.run([x])):
-            for result, wanted in zip(results, expected, strict=True):
+        for results in (list(map(paddle.to_tensor, arrays)), predictor.run([x])):
+            assert len(results) == len(expected)
+            for result, wanted in zip(results, expected):
                 assert result.dtype == wanted.dtype
                 close(result, wanted, 5e-2)

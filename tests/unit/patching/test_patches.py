@@ -47,10 +47,18 @@ def module(monkeypatch):
 
 def test_wrapt_installs_and_removes_a_wrapper(patches, module):
     original, handle = module.f, patches.wrap(module, "f", adding("1"))
-    assert wrapt.is_wrapped_by(module.f, handle) and module.f() == "f1"
+    assert module.f is handle and isinstance(handle, wrapt.FunctionWrapper) and module.f() == "f1"
     theirs = wrapt.wrap_function_wrapper(module, "f", adding("2"))
     patches.undo()
     assert module.f is theirs and theirs.__wrapped__ is original
+
+
+def test_a_wrapper_of_an_inherited_method_leaves_no_copy_of_it(patches):
+    heir = type("Heir", (Model,), {})
+    patches.wrap(heir, "to", lambda wrapped, _, args, kwargs: wrapped("cpu"))
+    assert (heir().to("cuda")[1], Model().to("cuda")[1]) == ("cpu", "cuda")
+    patches.undo()
+    assert "to" not in vars(heir)
 
 
 @pytest.mark.parametrize("first", ["wrap", "around", "set"])

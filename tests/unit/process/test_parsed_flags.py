@@ -1,6 +1,7 @@
 """Follow mode hears what argparse has really parsed."""
 
 import json
+import sys
 
 import pytest
 
@@ -71,6 +72,7 @@ def test_abbreviations_defaults_and_files_of_arguments(run):
         for options, both in PARSERS.items()
         for for_cpu, lines in zip((True, False), both)
         for line in lines
+        if sys.version_info >= (3, 9) or "BooleanOptionalAction" not in options
     }
     printed = run.bare(PROGRAM, stdin=json.dumps(list(expected))).ok().stdout.split()
     assert dict(zip(expected, printed)) == expected
