@@ -24,12 +24,12 @@ _IS_FUNCTION = 1  # inspect.CO_OPTIMIZED
 _REFLECTION = frozenset(("globals", "vars", "locals", "exec", "eval", "setattr"))
 _SCOPES = {"FAST": "local", "DEREF": "local", "CLASSDEREF": "name", "NAME": "name", "GLOBAL": "global"}
 _OPERATORS = {"ADD": "+", "SUBTRACT": "-", "MODULO": "%", "FLOOR_DIVIDE": "//", "TRUE_DIVIDE": "/", "SUBSCR": "[]"}
-_COMMON_CONSTANTS = (AssertionError, NotImplementedError, tuple, all, any)
+_COMMON_CONSTANTS: Any = getattr(dis, "_common_constants", ())
 
 Step = Tuple[str, Any]
 _FIXED: dict[str, list[Step]] = {
     **{name: [] for name in "EXTENDED_ARG NOP RESUME PRECALL KW_NAMES NOT_TAKEN COPY_FREE_VARS MAKE_CELL".split()},
-    **{name: [] for name in ("GET_ITER", "LIST_TO_TUPLE", "INTRINSIC_LIST_TO_TUPLE", "GEN_START")},
+    **{name: [] for name in ("LIST_TO_TUPLE", "INTRINSIC_LIST_TO_TUPLE", "GEN_START")},
     **{name: [("show", None)] for name in ("PRINT_EXPR", "INTRINSIC_PRINT")},
     **{name: [("format", 1)] for name in ("FORMAT_SIMPLE", "CONVERT_VALUE")},
     "FORMAT_WITH_SPEC": [("format", 2)],
@@ -97,7 +97,7 @@ class Graph:
         listing = list(dis.get_instructions(code))
         starts, line, keywords = dict(dis.findlinestarts(code)), code.co_firstlineno, ()
         self._offsets: list[int] = []
-        found = []
+        found: list[tuple[Step, int | None, int]] = []
         for instruction in listing:
             line = starts.get(instruction.offset) or line
             if instruction.opname == "KW_NAMES":
@@ -105,13 +105,16 @@ class Graph:
             steps = _translate(instruction, keywords)
             if instruction.opname == "CALL":
                 keywords = ()
+            # `async with` awaits the word of `__aexit__` before it tests it, and waiting does not change that word.
+            if found and found[-1][0][0] == "suppresses" and "_IF_" not in instruction.opname:
+                continue
             for number, step in enumerate(steps, 1):
                 self._offsets.append(instruction.offset)
                 jumps = instruction.opcode in _JUMPS and number == len(steps)
                 found.append((step, instruction.argval if jumps else None, line))
         self.operations = [Operation(*step, None if to is None else self.index(to), line) for step, to, line in found]
         if _SHARES_FINALLY:
-            self.operations, self._offsets = shared_finally.unshared(self.operations, self._offsets)
+            self.operations, self._offsets, self._origins = shared_finally.unshared(self.operations, self._offsets)
         self._aliases = dict(self._inlined_calls(listing))
         self.handlers = self._handlers_from_blocks() if sys.version_info < (3, 11) else {}
         for entry in getattr(dis.Bytecode(code), "exception_entries", ()):
@@ -129,6 +132,10 @@ class Graph:
         while self.code.co_code[last_offset] == dis.opmap.get("CACHE"):
             last_offset -= 2
         index = self.index(last_offset)
+        if _SHARES_FINALLY and index not in self._predecessors:
+            # The clause is entered only by a `return`, a `break` or an exception, each of which has its own copy.
+            copies = [copy for copy in self._predecessors if self._origins[copy] == self._origins[index]]
+            index = min(copies, default=index)
         return self._aliases.get(index, index)
 
     def following(self, index: int) -> list[int]:
@@ -226,7 +233,8 @@ class Graph:
     def _inlined_calls(self, listing: list[Any]) -> Iterator[tuple[int, int]]:
         """Python 3.14 compiles `all(... for ...)` both as a loop and as a call. The loop is read as that call."""
         for number, instruction in enumerate(listing):
-            if instruction.opname == "LOAD_COMMON_CONSTANT" and listing[number + 1].opname == "IS_OP":
+            is_function = instruction.opname == "LOAD_COMMON_CONSTANT" and callable(_COMMON_CONSTANTS[instruction.arg])
+            if is_function and listing[number + 1].opname == "IS_OP":
                 test = self.index(instruction.offset) + 2
                 self.operations[test - 1] = self.operations[test - 1]._replace(kind="other", argument=(2, 0))
                 jump = self.operations[test] = self.operations[test]._replace(kind="jump")
@@ -285,6 +293,11 @@ def _translate(instruction: Instruction, keywords: tuple[str, ...]) -> list[Step
         return [("enter", None), ("other", (1, 2))]
     if name == "MAP_ADD":
         return [("build", 2), ("extend", argument)]
+    if name.startswith(("BUILD_LIST_UNPACK", "BUILD_TUPLE_UNPACK", "BUILD_SET_UNPACK")):
+        return [("extend", 1)] * -effect
+    if name == "GET_ITER":
+        # From Python 3.15 a loop keeps its position in a second slot.
+        return [("copy", 1)] * effect
     if name in _ONLY_POP:
         return [("pop", -effect)]
     if words[0] in ("BUILD", "DICT") or name == "BINARY_SLICE":

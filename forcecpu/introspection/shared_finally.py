@@ -12,12 +12,15 @@ from typing import Any
 _PLAIN_EXIT = [("const", None), ("copy", 1), ("copy", 1), ("call", (4, ())), ("pop", 1)]
 
 
-def unshared(operations: list[Any], offsets: list[int]) -> tuple[list[Any], list[int]]:
-    """The new operations and their offsets. A copy has the offset of the operation in whose place it stands."""
+def unshared(operations: list[Any], offsets: list[int]) -> tuple[list[Any], list[int], list[int]]:
+    """The new operations, their offsets, and the index that each had before.
+
+    A copy has the offset of the operation in whose place it stands.
+    """
     copier = _Copier(operations, offsets)
     copier.copy(range(len(operations)), ChainMap())
     resolved = [each._replace(target=labels.get(each.target)) for each, labels in copier.copied]
-    return resolved, copier.offsets
+    return resolved, copier.offsets, copier.origins
 
 
 class _Copier:
@@ -26,6 +29,7 @@ class _Copier:
     def __init__(self, operations: list[Any], offsets: list[int]) -> None:
         self.copied: list[tuple[Any, ChainMap[object, int]]] = []
         self.offsets: list[int] = []
+        self.origins: list[int] = []
         self._operations, self._own_offsets = operations, offsets
         self._ends: dict[int, int] = {}
         handlers = []
@@ -51,6 +55,7 @@ class _Copier:
         def add(kind: str, argument: object = None, target: object = None) -> None:
             self.copied.append((operation._replace(kind=kind, argument=argument, target=target), labels))
             self.offsets.append(offset)
+            self.origins.append(index)
 
         if operation.kind == "block" and operation.target in self._ends:
             add("block", None, ("handler", operation.target))

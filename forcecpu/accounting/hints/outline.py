@@ -74,7 +74,8 @@ class Outline:
 def name_of(node: ast.AST | None) -> str:
     """The last name of `x`, `a.x` or `a["x"]`."""
     if isinstance(node, ast.Subscript):
-        node = node.slice
+        # Python 3.8 has a node of its own round the key.
+        node = getattr(node.slice, "value", None) if type(node.slice).__name__ == "Index" else node.slice
         return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ""
     if isinstance(node, ast.Constant):
         return str(node.value)

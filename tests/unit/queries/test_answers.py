@@ -81,6 +81,11 @@ GUARDS = [
     "def need():\n    available() or sys.exit(1)\ntry:\n    need()\nexcept SystemExit as e:\n"
     "    if e.code:\n        raise",
     "while work():\n    assert available()\n    break",
+    "assert all([*[available()]])",
+    "for _ in [1]:\n    try:\n        break\n    finally:\n        assert bool(available())",
+    "def run():\n    try:\n        return work()\n    finally:\n        assert bool(available())\nrun()",
+    "class Open:\n    async def __aenter__(self): ...\n    async def __aexit__(self, *error): ...\n"
+    "async def run():\n    async with Open():\n        assert available()\nrun().send(None)",
     "ok = available()\n" + "if work():\n    work()\n" * 100 + "assert ok",
 ]
 BRANCHES = [
