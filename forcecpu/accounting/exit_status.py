@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _codecs
 import atexit
 import os
 import sys
@@ -12,6 +13,7 @@ from . import in_force
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from typing import NoReturn
 
 callbacks: list[Callable[[], None]] = []
 """Run once at exit. The first prints the summary."""
@@ -24,6 +26,11 @@ def note_status(status: object) -> None:
     """Remembers the status that the program chose, which an exit hook cannot see."""
     global _requested_status
     _requested_status = status
+
+
+def as_c_int(status: int) -> int:
+    """Windows reports a status such as 0xC0000005 unsigned, and Python exits only with a signed one."""
+    return (status + 2**31) % 2**32 - 2**31
 
 
 def take_blocked() -> str | None:
@@ -70,8 +77,8 @@ def _reached_the_top(error: BaseException) -> bool:
 
 def _program_failed() -> bool:
     if isinstance(_requested_status, int):
-        # A POSIX parent sees only the lowest byte.
-        return bool(_requested_status % 256 if os.name == "posix" else _requested_status)
+        # A POSIX parent sees only the lowest byte, and one on Windows the lowest four.
+        return bool(_requested_status % (2**8 if os.name == "posix" else 2**32))
     return _requested_status is not None
 
 
@@ -84,7 +91,7 @@ def _at_exit() -> None:
 
 
 def _exit_last(status: int) -> None:
-    """Overrides the exit status, if possible after Python has flushed and closed the program's files."""
+    """Overrides the exit status, once Python has flushed and closed the program's files."""
     try:
         ctypes = isolation.load("ctypes")
         libc = ctypes.CDLL(None)
@@ -92,16 +99,20 @@ def _exit_last(status: int) -> None:
         register(libc._exit, ctypes.c_void_p(status), None)
         register(libc.fflush, None, None)
     except (ImportError, OSError, AttributeError, TypeError):
-        import gc
-        import io
+        # Windows has no exit hook that takes an argument. Python drops its codecs' error handlers after the last module.
+        _codecs.register_error("forcecpu's exit", _ExitWhenDropped(as_c_int(status)))
 
-        for stream in gc.get_objects():
-            if issubclass(type(stream), io.IOBase):
-                try:
-                    stream.flush()
-                except (OSError, ValueError):
-                    continue
-        os._exit(status)
+
+class _ExitWhenDropped:
+    def __init__(self, status: int) -> None:
+        self._status = status
+
+    def __call__(self, error: UnicodeError) -> NoReturn:
+        raise error
+
+    # By then the modules' globals are gone.
+    def __del__(self, exit_now: Callable[[int], object] = os._exit) -> None:
+        exit_now(self._status)
 
 
 atexit.register(_at_exit)
