@@ -6,6 +6,7 @@ import ctypes
 import math
 import os
 import sys
+from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,7 +14,6 @@ NAME = "CPU (forcecpu)"
 # Old enough that nobody looks for special kernels, and new enough for float16 and bfloat16.
 CAPABILITY = (8, 0)
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _OPENMP = "OMP_NUM_THREADS"
 
 # A fact about the process, since Paddle is imported only once.
@@ -67,20 +67,27 @@ def allowed_cores(root: str = "/") -> int:
 
 
 def _quotas(root: str) -> list[float]:
-    """The quota, in cores, of each control group from the process's own up to the top."""
-    quotas = []
+    """The quota, in cores, of each control group that has one."""
+    limits = _limits(root, "cpu", version_1=("cpu.cfs_quota_us", "cpu.cfs_period_us"))
+    return [limit[0] / limit[1] for limit in limits if len(limit) == 2]
+
+
+def _limits(root: str, controller: str, version_1: tuple[str, ...]) -> Iterator[list[int]]:
+    """The numbers that limit each control group, from the top down to the process's own.
+
+    Version 2 of cgroups has them in CONTROLLER.max, and version 1 in the files `version_1`.
+    """
     for line in _read(root, "proc/self/cgroup").splitlines():
         controllers, _, group = line.partition(":")[2].partition(":")
-        if controllers and "cpu" not in controllers.split(","):
+        if controllers and controller not in controllers.split(","):
             continue
         parts = [part for part in group.split("/") if part]
         for depth in range(len(parts) + 1):
-            folder = os.path.join(root, "sys/fs/cgroup", "cpu" if controllers else "", *parts[:depth])
-            files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+            folder = os.path.join(root, "sys/fs/cgroup", controller if controllers else "", *parts[:depth])
+            files = version_1 if controllers else (f"{controller}.max",)
             words = " ".join(_read(folder, name) for name in files).split()
-            if len(words) == 2 and all(word.isdecimal() and int(word) for word in words):
-                quotas.append(int(words[0]) / int(words[1]))
-    return quotas
+            if words and all(word.isdecimal() and int(word) for word in words):
+                yield list(map(int, words))
 
 
 def _read(folder: str, name: str) -> str:
@@ -99,7 +106,8 @@ def free_memory() -> int:
     return free_and_total_memory()[0]
 
 
-def free_and_total_memory() -> tuple[int, int]:
+def free_and_total_memory(root: str = "/") -> tuple[int, int]:
+    """The machine's memory, or what the tightest of the process's control groups allows."""
     if sys.platform == "win32":
         # MEMORYSTATUSEX: its own size, then the total and the available physical memory.
         status = (ctypes.c_uint64 * 8)(64)
@@ -109,14 +117,13 @@ def free_and_total_memory() -> tuple[int, int]:
         page = os.sysconf("SC_PAGE_SIZE")
         total = os.sysconf("SC_PHYS_PAGES") * page
         free = int(_word("/proc/meminfo", after="MemAvailable:") or total // 2048) * 1024
-        for limit in filter(str.isdecimal, map(_word, _CONTAINER_LIMITS)):
-            if int(limit) < total:
+        for limit, *_ in _limits(root, "memory", version_1=("memory.limit_in_bytes",)):
+            if limit < total:
                 resident = int(_word("/proc/self/status", after="VmRSS:") or 0) * 1024
-                total, free = int(limit), min(free, max(0, int(limit) - resident))
+                total, free = limit, min(free, max(0, limit - resident))
         return free, total
 
 
-def _word(path: str, after: str = "") -> str:
-    """The first word of a file, or the one that follows `after`. Empty if there is none."""
-    text = _read("/", path)
-    return next(iter((text.partition(after)[2] if after else text).split()), "")
+def _word(path: str, after: str) -> str:
+    """The word of a file that follows `after`. Empty if there is none."""
+    return next(iter(_read("/", path).partition(after)[2].split()), "")
