@@ -33,13 +33,19 @@ class Float32Copy:
 
     def __init__(self, program: bytes, outputs: list[str | None], program_file: str, params_file: str) -> None:
         self.outputs = outputs
-        folder = tempfile.mkdtemp(prefix="forcecpu-")
+        folder = tempfile.mkdtemp(prefix="forcecpu-", dir=_temporary_folder())
         weakref.finalize(self, _remove, folder, os.getpid())
-        self.files = [os.path.join(folder, os.path.basename(path)) for path in (program_file, params_file)]
+        self.files = [os.path.join(folder, name) for name in (f"model{os.path.splitext(program_file)[1]}", "weights")]
         with open(self.files[0], "wb") as file:
             file.write(program)
         with open(params_file, "rb") as source, open(self.files[1], "wb") as target:
             _widen_weights(source, target)
+
+
+def _temporary_folder() -> str:
+    """On Windows Paddle opens only ASCII paths, and a user's TEMP has their name in it. The system's is for all."""
+    folder = tempfile.gettempdir()
+    return folder if os.name != "nt" or folder.isascii() else os.path.expandvars(r"%SystemRoot%\Temp")
 
 
 def _remove(folder: str, owner: int) -> None:
@@ -60,7 +66,8 @@ def float32_copy(config: Any) -> Float32Copy | None:
     except (ValueError, LookupError, RuntimeError, struct.error, DecodeError):
         return None
     except OSError as error:
-        hint = f"Its float32 copy could not be written ({error}): set TMPDIR, or export the model in float32."
+        folder = "TEMP to a folder whose path is ASCII" if os.name == "nt" else "TMPDIR"
+        hint = f"Its float32 copy could not be written ({error}): set {folder}, or export the model in float32."
         raise errors.unsupported("A predictor for a half-precision model", hint) from error
 
 
