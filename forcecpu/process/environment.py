@@ -36,6 +36,7 @@ GIVEN_VARIABLE = "_FORCECPU_GIVEN"
 _CUDA = "CUDA_VISIBLE_DEVICES"
 # Holds the sitecustomize that reaches Python children in which forcecpu is not installed.
 BOOTSTRAP_FOLDER = os.path.join(isolation.PACKAGE_FOLDER, "_startup", "bootstrap")
+_OURS = {*HIDDEN, *VARIABLES, GIVEN_VARIABLE, isolation.FOLDERS_VARIABLE, "PYTHONPATH"}
 
 # The position of `env` among the arguments of each function that starts a program.
 _ENV_POSITIONS = {"execve": 2, "posix_spawn": 2, "posix_spawnp": 2, "spawnve": 3}
@@ -127,7 +128,7 @@ def install(patches: Patches, settings: Settings) -> Callable[[Settings], None]:
     def defaulting(original: Callable[..., str]) -> Callable[..., str]:
         def setdefault(self: object, key: str, value: str) -> str:
             # Our placeholder is not a value that the script has to defer to.
-            if live and self is os.environ and key == _CUDA and key in exported and key not in given:
+            if live and self is os.environ and _name(key) == _CUDA and _CUDA in exported and _CUDA not in given:
                 os.environ[key] = value
             return original(self, key, value)
 
@@ -219,8 +220,9 @@ def _show(given: dict[str, str]) -> None:
 
 
 def _name(key: Any) -> str:
+    """Windows ignores the case of a name. Those that are not ours keep theirs, which some children do heed."""
     name: str = os.fsdecode(key)
-    return name.upper() if os.name == "nt" else name
+    return name.upper() if os.name == "nt" and name.upper() in _OURS else name
 
 
 def _assign(name: str, value: str | None) -> None:
@@ -229,6 +231,9 @@ def _assign(name: str, value: str | None) -> None:
         os.unsetenv(name) if hasattr(os, "unsetenv") else os.putenv(name, "")
     else:
         os.environ[name] = value
+    if os.name == "nt" and name in HIDDEN:
+        # Windows' older C runtime, which MinGW's DLLs use, has a copy of the environment from before Python started.
+        isolation.load("ctypes").CDLL("msvcrt")._wputenv(f"{name}={value or ''}")
 
 
 def _enforces(mode: str) -> bool:
