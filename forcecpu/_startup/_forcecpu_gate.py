@@ -11,9 +11,10 @@ def start() -> None:
     if os.environ.get("FORCECPU", "").strip().lower() in ("", "0", "false", "off", "no"):
         return
     try:
+        loaded = len(sys.modules)
         # Python may run a .pth file twice, and the runner's options have to beat the variables.
         if "forcecpu" not in sys.modules and not _is_the_runner():
-            _switch_on()
+            _switch_on(loaded)
     except BaseException as error:
         _stop(error)
 
@@ -25,8 +26,7 @@ def main() -> int:
     return cli.main()
 
 
-def _switch_on() -> None:
-    loaded = len(sys.modules)
+def _switch_on(loaded: int) -> None:
     from forcecpu import activation, isolation
 
     activation.enable_on_import("redirect")
@@ -35,18 +35,25 @@ def _switch_on() -> None:
 
 def _is_the_runner() -> bool:
     if sys.argv[0] != "-m":
-        return os.path.basename(sys.argv[0]).lower() in ("forcecpu", "forcecpu.exe")
+        return os.path.basename(sys.argv[0]).lower() in ("forcecpu", "forcecpu.exe", "forcecpu-script.py")
     command = getattr(sys, "orig_argv", None) or _command_before_python_3_10()
     module = command[-len(sys.argv)] if len(command) > len(sys.argv) else ""
     return module == "forcecpu" or (module.startswith("-") and module.partition("m")[2] == "forcecpu")
 
 
 def _command_before_python_3_10() -> "list[str]":
-    try:
-        with open("/proc/self/cmdline", "rb") as file:
-            return os.fsdecode(file.read()).split("\0")[:-1]
-    except OSError:
-        return []
+    import ctypes
+
+    count, words = ctypes.c_int(), ctypes.POINTER(ctypes.c_wchar_p)()
+    if sys.platform == "win32":
+        # Python 3.8 does not export its own copy there.
+        runtime = ctypes.CDLL("ucrtbase")
+        runtime.__p___argc.restype = ctypes.POINTER(ctypes.c_int)
+        runtime.__p___wargv.restype = ctypes.POINTER(type(words))
+        count, words = runtime.__p___argc().contents, runtime.__p___wargv().contents
+    else:
+        ctypes.pythonapi.Py_GetArgcArgv(ctypes.byref(count), ctypes.byref(words))
+    return words[: count.value] if words else []
 
 
 def _stop(error: BaseException) -> None:
