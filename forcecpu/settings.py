@@ -57,7 +57,7 @@ class Settings:
 
 def parse_mode(value: object, source: str = "mode") -> str | None:
     """One of MODES, OFF, or None for an empty value."""
-    text = str(value).strip().lower()
+    text = _unquoted(value).strip().lower()
     if not text:
         return None
     if text in YES:
@@ -72,7 +72,7 @@ def parse_mode(value: object, source: str = "mode") -> str | None:
 def mode_in(environ: Mapping[str, str]) -> str | None:
     """The mode that the variables choose. Strict defaults choose strict mode, unless FORCECPU names another."""
     value = environ.get("FORCECPU", "")
-    if value.strip().lower() in ("", *YES) and _switch(environ.get(STRICT_DEFAULTS, ""), STRICT_DEFAULTS):
+    if _unquoted(value).strip().lower() in ("", *YES) and _switch(environ.get(STRICT_DEFAULTS, ""), STRICT_DEFAULTS):
         return "strict"
     return parse_mode(value, "mode in FORCECPU:")
 
@@ -101,17 +101,22 @@ def resolve(
         chosen or "redirect",
         _path(log, "log", environ.get("FORCECPU_LOG", "")),
         _switch(environ.get("FORCECPU_QUIET", ""), "FORCECPU_QUIET") if quiet is None else _switch(quiet, "quiet"),
-        _pretend(environ.get("FORCECPU_PRETEND", "").strip() or "guards" if pretend is None else pretend),
+        _pretend(_unquoted(environ.get("FORCECPU_PRETEND", "")).strip() or "guards" if pretend is None else pretend),
         _path(rules, "rules", environ.get("FORCECPU_RULES", "")),
         _switch(environ.get(STRICT_DEFAULTS, ""), STRICT_DEFAULTS),
     )
 
 
+def _unquoted(value: object) -> str:
+    """cmd's `set NAME="a b" && ...` keeps the quotes and the last space. No file on Windows has such a name."""
+    return str(value).replace('"', "").strip() if os.name == "nt" else str(value)
+
+
 def _path(given: str | os.PathLike[str] | None, name: str, inherited: str) -> str | None:
     if given is None:
-        if not inherited.strip():
+        given = _unquoted(inherited)
+        if not given.strip():
             return None
-        given = inherited
     path = os.fsdecode(given)
     if not path:
         raise SettingsError(f"the name of the {name} file is empty")
@@ -119,7 +124,7 @@ def _path(given: str | os.PathLike[str] | None, name: str, inherited: str) -> st
 
 
 def _switch(value: object, source: str) -> bool:
-    text = str(value).strip().lower()
+    text = _unquoted(value).strip().lower()
     if text and text not in YES + NO:
         raise SettingsError(f"unknown value {value!r} for {source}: choose 1 or 0")
     return text in YES

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 # Where pip writes the script that starts a package's command.
 _COMMANDS = (os.path.dirname(sys.executable or "") or "/usr/bin", os.path.expanduser("~/.local/bin"))
+# On Windows pip packs that script into an .exe, and conda puts it beside one.
+_WINDOWS_COMMANDS = (".exe\\__main__.py", "-script.py") if os.name == "nt" else ()
 
 
 def find(start: FrameType) -> tuple[FrameType, object]:
@@ -49,6 +51,6 @@ def _is_generated(frame: FrameType) -> bool:
     """Whether code that is in no library was nevertheless written by one, as a dataclass's `__init__` is."""
     path, names = frame.f_code.co_filename, frame.f_globals
     if not path.startswith("<"):
-        return path.startswith(_COMMANDS) and not path.endswith(".py")
+        return path.endswith(_WINDOWS_COMMANDS) or (path.startswith(_COMMANDS) and not path.endswith(".py"))
     # What is left is `python -c`, standard input or a cell, unless it is the command that starts a spawned worker.
     return names.get("__name__") != "__main__" or names.get("__file__", path) != path or "spawn_main" in names

@@ -70,13 +70,14 @@ def _write(text: str) -> None:
             return
         encoding = getattr(stream, "encoding", None) or "utf-8"
         data = text.encode(encoding, "backslashreplace")
-        if is_original and os.name == "posix":
+        # Windows' console takes text, and would read bytes in another code page.
+        if is_original and (os.name == "posix" or not stream.isatty()):
             # Only a file that the program opened after closing its stderr is not inheritable here.
             if not os.get_inheritable(stream.fileno()):
                 return
             # Bytes left in the buffer of a broken stream would turn the exit status into 120.
             stream.flush()
-            os.write(stream.fileno(), data)
+            os.write(stream.fileno(), data.replace(b"\n", os.linesep.encode()))
         else:
             stream.write(data.decode(encoding))
             stream.flush()

@@ -46,5 +46,7 @@ def _run_tool(command: options.Command) -> int:
         from . import doctor
 
         return doctor.run(command)
-    print(f"forcecpu {__version__}" if command.action == "--version" else options.HELP.rstrip())
+    from . import output
+
+    output.show([f"forcecpu {__version__}"] if command.action == "--version" else options.HELP.splitlines())
     return 0

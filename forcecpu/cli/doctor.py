@@ -7,6 +7,7 @@ import importlib.util
 import json
 import os
 import platform
+import shlex
 import shutil
 import subprocess
 import sys
@@ -32,7 +33,6 @@ _PROBE = """import sys
 if 'forcecpu' not in sys.modules: sys.exit('forcecpu was not loaded')
 from forcecpu.cli import probes
 probes.answer(sys.argv[1])"""
-_PIP = f"{sys.executable} -m pip install"
 
 
 class Finding(NamedTuple):
@@ -111,13 +111,13 @@ def _toggle() -> Iterator[Finding]:
             FAIL,
             "toggle",
             f"FORCECPU=1 does not protect a child process: {error}",
-            f"forcecpu.pth has to be in site-packages. Run `{_PIP} --force-reinstall` on forcecpu's wheel or folder,"
-            " without --target. Until then, use `python -m forcecpu`.",
+            f"forcecpu.pth has to be in site-packages. Run {_pip_install('--force-reinstall')} on forcecpu's wheel or"
+            " folder, without --target. Until then, use `python -m forcecpu`.",
         )
         return
     yield Finding(OK, "toggle", "FORCECPU=1 fires in a child process")
     on_path = shutil.which("python")
-    if on_path and os.path.dirname(on_path) != os.path.dirname(sys.executable):
+    if on_path and not os.path.samefile(os.path.dirname(on_path) or ".", os.path.dirname(sys.executable)):
         yield Finding(NOTE, "toggle", f"`python` is {on_path}, where the toggle needs an installation of its own")
 
 
@@ -125,12 +125,14 @@ def _children() -> Iterator[Finding]:
     try:
         found = _probe("process", _protected())
     except ProbeError as error:
-        yield Finding(FAIL, "children", f"a child is not protected: {error}", f"{_PIP} --upgrade wrapt loguru")
+        advice = f"run {_pip_install('--upgrade wrapt loguru')}"
+        yield Finding(FAIL, "children", f"a child is not protected: {error}", advice)
         return
     versions = " and ".join(f"{name} {version}" for name, version in found["versions"].items())
     yield Finding(OK, "children", f"a child inherits the enforcement, with {versions}")
     if found["gpus"]:
-        advice = "something here overrides CUDA_VISIBLE_DEVICES: look at sitecustomize, .pth files and LD_PRELOAD"
+        suspects = "sitecustomize and .pth files" if os.name == "nt" else "sitecustomize, .pth files and LD_PRELOAD"
+        advice = f"something here overrides CUDA_VISIBLE_DEVICES: look at {suspects}"
         yield Finding(FAIL, "GPU", f"NVIDIA's driver still shows {text.counted(found['gpus'], 'GPU')}", advice)
     elif found["gpus"] is None:
         yield Finding(OK, "GPU", "no NVIDIA driver here; the variables that hide a GPU are set all the same")
@@ -145,7 +147,7 @@ def _framework(name: str) -> Iterator[Finding]:
     try:
         found = _probe(name, _protected())
     except ProbeError as error:
-        advice = f"if `python -c 'import {name}'` fails too, reinstall {name}; if not, use a version that we test"
+        advice = f'if `python -c "import {name}"` fails too, reinstall {name}; if not, use a version that we test'
         yield Finding(FAIL, name, f"cannot be imported and used: {error}", advice)
         return
     detail = f"{found['version']}, {found['build']}: {text.counted(found['patches'], 'patch', 'patches')}"
@@ -184,6 +186,12 @@ def _rules() -> Iterator[Finding]:
         yield Finding(NOTE, "rules", f"{', '.join(untested)}: a rule whose target is gone is passed over")
     if not tested and not untested:
         yield Finding(OK, "rules", f"none of the {len(catalogue)} libraries that have rules is installed")
+
+
+def _pip_install(arguments: str) -> str:
+    """The command for this Python, as the user's shell has to be given it."""
+    python = subprocess.list2cmdline([sys.executable]) if os.name == "nt" else shlex.quote(sys.executable)
+    return f"`{python} -m pip install {arguments}`" + " (in PowerShell, with & in front)" * python.startswith('"')
 
 
 def _without_settings() -> dict[str, str]:

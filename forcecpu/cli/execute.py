@@ -7,7 +7,7 @@ import os
 import signal
 
 from .. import rules
-from ..accounting import console
+from ..accounting import console, exit_status
 from ..accounting.logfile import LogFile
 from ..activation import SAID_CPU
 from ..process import environment
@@ -45,15 +45,23 @@ def child_environment(command: list[str], settings: Settings) -> dict[str, str]:
 
 def run_and_wait(command: list[str], environ: dict[str, str]) -> int:
     """For Windows, which cannot replace a process. Its console sends Ctrl-C to the command as well as to us."""
-    import shutil
     import subprocess
 
     for name in ("SIGINT", "SIGBREAK"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), lambda *_: None)
-    with subprocess.Popen([shutil.which(command[0]) or command[0], *command[1:]], env=environ) as child:
+    with subprocess.Popen([_located(command[0]), *command[1:]], env=environ) as child:
         signal.signal(signal.SIGTERM, lambda *_: child.terminate())
-        return child.wait()
+        return exit_status.as_c_int(child.wait())
+
+
+def _located(program: str) -> str:
+    """Finds what cmd would. Windows itself adds no suffix but .exe, and takes no "/" in a batch file's name."""
+    import shutil
+
+    suffixes = os.environ.get("PATHEXT", "").split(os.pathsep) if os.path.dirname(program) else []
+    found = next(filter(None, (shutil.which(program + suffix) for suffix in [*suffixes, ""])), None)
+    return os.path.abspath(found) if found else program
 
 
 def _become(command: list[str], environ: dict[str, str]) -> int:

@@ -6,7 +6,12 @@ import os
 
 from ..settings import Settings, SettingsError, resolve
 
-HELP = """\
+_SET_AND_RUN = (
+    'set FORCECPU=1 (in PowerShell: $env:FORCECPU = "1"), and then: python predict.py\n  '
+    if os.name == "nt"
+    else "FORCECPU=1 python predict.py      "
+)
+HELP = f"""\
 usage: forcecpu [OPTIONS] (SCRIPT | -m MODULE | -c CODE | -) [ARGS...]
        forcecpu [OPTIONS] --exec COMMAND [ARGS...]
        forcecpu --doctor | --report LOG... | --version | --help
@@ -32,7 +37,7 @@ commands:
   --report LOG    what led to a log's attempts and how to fix it for good, then every call site
 
 without this command:
-  FORCECPU=1 python predict.py      import forcecpu      pytest --forcecpu      %load_ext forcecpu
+  {_SET_AND_RUN}import forcecpu      pytest --forcecpu      %load_ext forcecpu
 """
 
 _WITH_VALUE = ("--mode", "--log", "--pretend", "--rules")

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import sys
 from collections.abc import Iterable
 
 from ..accounting.text import printable
+
+_READER_HAS_GONE = (errno.EPIPE, errno.EINVAL) if os.name == "nt" else (errno.EPIPE,)
 
 
 def show(lines: Iterable[str]) -> None:
@@ -17,6 +20,8 @@ def show(lines: Iterable[str]) -> None:
         for line in lines:
             print(printable(line).encode(encoding, "backslashreplace").decode(encoding))
         sys.stdout.flush()
-    except BrokenPipeError:
+    except OSError as error:
+        if error.errno not in _READER_HAS_GONE:
+            raise
         # `| head` has seen enough. Python flushes once more at exit, which must not fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

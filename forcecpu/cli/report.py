@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import glob
 import itertools
+import os
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -50,6 +52,8 @@ class Tally:
 
 
 def run(paths: list[str]) -> int:
+    if os.name == "nt":
+        paths = [path for pattern in paths for path in _expanded(pattern)]
     reader = LogReader()
     tally = Tally(itertools.chain.from_iterable(map(reader.records, paths)))
     skipped = f"skipped {text.counted(reader.skipped, 'torn or foreign line')}"
@@ -57,6 +61,15 @@ def run(paths: list[str]) -> int:
         raise SettingsError(f"no record of forcecpu's in {', '.join(paths)}: {skipped}")
     output.show(itertools.chain(_lines(tally), ["", skipped] if reader.skipped else []))
     return 0
+
+
+def _expanded(pattern: str) -> list[str]:
+    """Windows' shells leave * and ? to the program. A bracket is an ordinary letter there."""
+    if "*" not in pattern and "?" not in pattern[len(os.path.splitdrive(pattern)[0]) :]:
+        return [pattern]
+    if not (paths := sorted(glob.glob(pattern.replace("[", "[[]")))):
+        raise SettingsError(f"cannot read the log {pattern}: no file matches")
+    return paths
 
 
 def _lines(tally: Tally) -> Iterator[str]:

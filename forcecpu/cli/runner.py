@@ -106,6 +106,8 @@ def _standard_input() -> Start:
 def _path(target: str) -> tuple[str | None, Start]:
     # Absolute, but not normalised, as Python has it from 3.9 on.
     path = target if os.path.isabs(target) or sys.version_info < (3, 9) else os.path.join(os.getcwd(), target)
+    if os.name == "nt" and sys.version_info >= (3, 9):
+        path = os.path.abspath(target)
     if target == "." and sys.version_info >= (3, 11):
         path = os.getcwd()
     if _is_importable_from(path):
@@ -117,7 +119,9 @@ def _path(target: str) -> tuple[str | None, Start]:
         hint = "" if os.sep in target or "." in target else "; for a command, use --exec"
         raise SettingsError(f"can't open file {path!r}: {error.strerror}{hint}") from None
     loader = (SourcelessFileLoader if path.endswith(".pyc") else SourceFileLoader)("__main__", path)
-    return _unless_safe(os.path.dirname(os.path.realpath(path))), _file(path, content, loader)
+    # On Windows, Python keeps a junction or a mapped drive as it was given.
+    real = os.path.abspath(path) if os.name == "nt" else os.path.realpath(path)
+    return _unless_safe(os.path.dirname(real)), _file(path, content, loader)
 
 
 def _is_importable_from(path: str) -> bool:

@@ -12,7 +12,7 @@ _OLDEST_PYTHON = (3, 8)
 
 
 def _protect():
-    mode = os.environ.get("FORCECPU", "").strip().lower()
+    mode = os.environ.get("FORCECPU", "").strip().strip('"').lower()
     # Where forcecpu is installed, its gate has had the first word.
     if mode in ("", "0", "false", "off", "no") or "_forcecpu_gate" in sys.modules or "forcecpu" in sys.modules:
         return

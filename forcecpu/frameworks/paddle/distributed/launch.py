@@ -15,7 +15,8 @@ _LOOPBACK = "127.0.0.1"
 
 def visible_gpus() -> list[str]:
     """The GPUs that the user listed."""
-    listed = os.environ.get("CUDA_VISIBLE_DEVICES", "")
+    # cmd's `set NAME=0,1 && ...` leaves a space at the end.
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES", "").strip()
     return [] if listed in ("", "-1", "all") else listed.split(",")
 
 
