@@ -10,7 +10,7 @@ from . import frameworks, isolation, kernels, libraries, rules, state
 from .accounting import exit_status, in_force
 from .patching.patches import Patches
 from .process import environment
-from .settings import OFF, VARIABLES, Settings, mode_in, resolve
+from .settings import OFF, VARIABLES, Settings, SettingsError, mode_in, resolve
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -142,6 +142,8 @@ def apply(settings: Settings) -> None:
     """Puts validated settings into force, in place of any others."""
     if settings.mode == OFF:
         return disable()
+    if isolation.BUNDLE and not os.path.exists(isolation.OWNERS_FILE):
+        raise SettingsError("this program was frozen without our hook; install forcecpu with pip and build it again")
     said_cpu = _command_line_says_cpu()
     with _lock:
         _apply(settings.with_mode("redirect") if said_cpu and settings.mode == "follow" else settings)

@@ -31,6 +31,11 @@ PACKAGE_FOLDER = os.path.dirname(os.path.abspath(__file__))
 _HOME = os.path.dirname(PACKAGE_FOLDER)
 _STANDARD = os.path.dirname(os.__file__)
 _STANDARD_FOLDERS = [_STANDARD, *(path for path in sys.path if os.path.basename(path) in ("lib-dynload", "DLLs"))]
+BUNDLE: str = getattr(sys, "_MEIPASS", "")
+"""In a program frozen by PyInstaller, the folder of all its modules."""
+OWNERS_FILE = os.path.join(PACKAGE_FOLDER, "owners.txt")
+"""Our hook writes this into such a program, to tell the user's modules from the others."""
+STANDARD_PREFIXES = ("<frozen ",) if BUNDLE else ("<frozen ", _STANDARD + os.sep)
 _INHERITED_FOLDERS = os.environ.get(FOLDERS_VARIABLE, "").split(os.pathsep)
 
 # Our modules whose names belong to the script, between loads.

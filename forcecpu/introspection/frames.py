@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import sys
+
+from .. import isolation
+
+if isolation.BUNDLE:
+    from . import bundle
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,7 +25,6 @@ _TEST_HELPERS = "torch.testing._internal."
 # These are parts of operators, and ask about a device to learn which kernel really runs.
 _OPERATOR_MODULES = ("torchvision._autograd_registrations",)
 _GENERATED_BY_FRAMEWORK = ("<eval_with_key>", "<decorator-gen-")
-_STANDARD_FOLDER = os.path.dirname(os.__file__) + os.sep
 _MOST_FILES = 20_000
 
 owners: dict[str, int] = {}
@@ -39,9 +42,11 @@ def is_ours_or_framework(module_name: str) -> bool:
 
 def owner_of_file(path: str) -> int:
     """STANDARD, LIBRARY or USER, by where the file lies."""
+    if isolation.BUNDLE and (bundled := bundle.owner(path)):
+        return {"standard": STANDARD, "library": LIBRARY, "user": USER}[bundled]
     if "site-packages" in path or "dist-packages" in path:
         return LIBRARY
-    return STANDARD if path.startswith((_STANDARD_FOLDER, "<frozen ")) else USER
+    return STANDARD if path.startswith(isolation.STANDARD_PREFIXES) else USER
 
 
 def owner(frame: FrameType) -> int:

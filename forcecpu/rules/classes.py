@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import builtins
-import os
 import sys
+
+from ..isolation import STANDARD_PREFIXES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,7 +21,6 @@ _IS_FUNCTION, TAKES_ANY_NUMBER, TAKES_ANY_KEYWORD = 0x01, 0x04, 0x08
 _DEFINITIONS = f"{__package__}.definitions"
 CONSTRUCTORS = ("__init__", "__new__")
 _FUNCTION, _CODE = type(lambda: None), type((lambda: None).__code__)
-_STANDARD_FOLDER = os.path.dirname(os.__file__) + os.sep
 # A framework's own devices are redirected where they are used.
 _PASSED_OVER = frozenset(("torch", "paddle", "forcecpu", "wrapt", "builtins"))
 _MOST_SCANNED, _MOST_DECORATORS = 256, 20
@@ -172,7 +172,7 @@ def fields_of(cls: type) -> dict[str, Any]:
 def _is_passed_over(module: object, file: str) -> bool:
     if type(module) is str and module.partition(".")[0] in _PASSED_OVER:
         return True
-    return file.startswith((_STANDARD_FOLDER, "<frozen ")) and "-packages" not in file
+    return file.startswith(STANDARD_PREFIXES) and "-packages" not in file
 
 
 def _every_class() -> Iterable[type]:

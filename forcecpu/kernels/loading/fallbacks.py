@@ -34,7 +34,9 @@ def is_expected(error: type[Exception]) -> bool:
 
 
 def is_import_machinery(frame: FrameType | None) -> bool:
-    return frame is not None and frame.f_code.co_filename.startswith("<frozen importlib._bootstrap")
+    file = "" if frame is None else frame.f_code.co_filename
+    # The second is PyInstaller's loader.
+    return file.startswith("<frozen importlib._bootstrap") or file.endswith("pyimod02_importers.py")
 
 
 def program_frames() -> Iterator[FrameType]:
