@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+import _forcecpu_old_paddle
+
 # As in process/environment.py, which this Python cannot read. A test keeps the two equal.
 HIDDEN = {name + "_VISIBLE_DEVICES": "-1" for name in ("CUDA", "HIP", "ROCR", "XPU", "ASCEND_RT", "MLU")}
 HIDDEN["ZE_AFFINITY_MASK"] = "9999"
@@ -15,6 +17,7 @@ def keep_gpu_hidden():
     os.environ.update(HIDDEN)
     # What our parent gave us is not what this script gives its own workers.
     os.environ["_FORCECPU_GIVEN"] = ";"
+    _forcecpu_old_paddle.expect_paddle()
     os.putenv = _sparing(os.putenv)
     if hasattr(os, "unsetenv"):
         os.unsetenv = _sparing(os.unsetenv)

@@ -119,9 +119,18 @@ def free_and_total_memory(root: str = "/") -> tuple[int, int]:
         free = int(_word("/proc/meminfo", after="MemAvailable:") or total // 2048) * 1024
         for limit, *_ in _limits(root, "memory", version_1=("memory.limit_in_bytes",)):
             if limit < total:
-                resident = int(_word("/proc/self/status", after="VmRSS:") or 0) * 1024
-                total, free = limit, min(free, max(0, limit - resident))
+                total, free = limit, min(free, max(0, limit - resident_memory()))
         return free, total
+
+
+def resident_memory() -> int:
+    if sys.platform == "win32":
+        # PROCESS_MEMORY_COUNTERS, whose third word is the working set. -1 stands for this process.
+        counters = (ctypes.c_uint64 * 9)()
+        ctypes.windll.kernel32.K32GetProcessMemoryInfo(ctypes.c_void_p(-1), counters, ctypes.sizeof(counters))
+        return counters[2]
+    else:
+        return int(_word("/proc/self/status", after="VmRSS:") or 0) * 1024
 
 
 def _word(path: str, after: str) -> str:

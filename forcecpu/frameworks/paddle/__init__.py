@@ -5,14 +5,16 @@ from __future__ import annotations
 import warnings
 from typing import Any
 
+from ..._startup.bootstrap import _forcecpu_old_paddle
 from ..common import host
 from .core.state import state
 
 # Patches that wait for a trigger run in this order too. Where no reason is given, the order does not matter.
 STEPS = (
     # Places come first, because taking over the default place makes one.
-    *("core.places", "core.default_place", "tensors.factories", "tensors.transfers", "tensors.loaders"),
-    *("tensors.questions", "tensors.gradients", "runtime.memory"),
+    *("core.places", "core.default_place", "tensors.factories", "tensors.legacy_factories", "tensors.transfers"),
+    *("tensors.loaders", "tensors.questions", "tensors.gradients", "runtime.memory", "runtime.profiling"),
+    *("compilers.parallel_executor", "precision.refusals"),
     *("compilers.static", "compilers.jit", "inference.config", "runtime.availability", "runtime.streams"),
     *("runtime.graphs", "runtime.flags", "precision.amp", "precision.master_gradients", "operators.attention"),
     *("operators.fused", "operators.sparse", "operators.class_scores", "operators.cpu_kernel_fixes"),
@@ -30,10 +32,17 @@ STEPS = (
 OLDEST = (2, 1)
 
 
+def applies(step: str) -> bool:
+    from . import compat
+
+    return compat.needs(step)
+
+
 def prepare() -> None:
     """Runs just before Paddle is imported with the GPU hidden."""
     state.imported_hidden = True
     host.note_thread_setting()
+    _forcecpu_old_paddle.expect_paddle()
     # A GPU build says this only because we hid the GPU.
     warnings.filterwarnings("ignore", "You are using .* version Paddle, but your .* device is not set properly")
 

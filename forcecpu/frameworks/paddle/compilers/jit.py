@@ -15,12 +15,12 @@ from .. import compat
 from ..compat import core
 from ..core import default_place, placement, random_streams
 from ..core.state import state
-from ..precision import amp, half
+from ..precision import half
 
 
 def install(patches: Patches) -> None:
     patches.redirect(compat.module("jit.dy2static.program_translator").StaticFunction, "__call__", _call)
-    for module in ("paddle.jit.translated_layer", "paddle.jit.pir_translated_layer"):
+    for module in (compat.home("jit.translated_layer"), "paddle.jit.pir_translated_layer"):
         patches.on_import(module, lambda loaded: patches.redirect(loaded, "_run_dygraph", _run_loaded))
     if compat.CAN_SKIP_TRANSLATION:
         # The bytecode translator would otherwise try to compile our wrappers.
@@ -36,7 +36,7 @@ def _call(wrapped: Any, function: Any, args: Any, kwargs: Any) -> Any:
     weights = layer.parameters() if isinstance(layer, paddle.nn.Layer) else []
     inputs = list(placement.tensors_in((args, kwargs, weights)))
     # Half precision and graph capture need each operator to pass through us.
-    if amp.is_on() or core.is_cuda_graph_capturing() or any(map(half.holds_half, inputs)):
+    if state.is_autocast_on() or state.recording or any(map(half.holds_half, inputs)):
         return function._call_dygraph_function(*args, **kwargs)
     with random_streams.loaded(placement.of_operator(inputs)):
         result = _compiled(wrapped, function, args, kwargs)

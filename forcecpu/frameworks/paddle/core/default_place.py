@@ -80,7 +80,7 @@ def _commit() -> None:
     global _unasked
     with random_streams.streams.lock:
         if placement.default == UNDECIDED:
-            state.logged = WeakValueDictionary() if placement.memory_in_use() else None
+            state.logged = WeakValueDictionary() if placement.may_hold_tensors() else None
             _unasked = StandInPlace(places.full_name(places.kind_in_use))
             placement.decide(_unasked.get_device_id())
             if compat.stored_default_place() is _built_in:
@@ -106,7 +106,7 @@ def install(patches: Patches) -> None:
     patches.wrap(paddle.device, "set_device", partial(_set_place, "paddle.set_device"))
     dygraph = compat.base.dygraph.base
     patches.wrap(dygraph, "enable_dygraph", partial(_set_place, "paddle.disable_static"))
-    patches.wrap(dygraph, "guard", partial(_set_place, "paddle.base.dygraph.guard"), optional=True)
+    patches.wrap(dygraph, "guard", partial(_set_place, f"{compat.BASE}.dygraph.guard"), optional=True)
     patches.redirect(paddle.device, "get_device", _get_device)
     if compat.device_guard:
         patches.wrap(compat.device_guard, "__init__", partial(_set_place, "paddle.device.device_guard"))
@@ -148,7 +148,7 @@ def _gpu_of_build() -> str | None:
         return places.full_name("gpu")
     if core.is_compiled_with_xpu():
         return "xpu:0"
-    return next((f"{kind}:0" for kind in core.get_all_custom_device_type()), None)
+    return next((f"{kind}:0" for kind in compat.custom_device_types()), None)
 
 
 def _follow(place: Any) -> None:

@@ -29,8 +29,8 @@ FACTORIES = frozenset(
 )
 # These take a place too, and fill in an empty tensor.
 FILLERS = ("assign_value_", "full_")
-_METHODS = """_getitem_dygraph _setitem_dygraph _slice _tensor_use_gpudnn clone cols contiguous copy_ crows indices
-    to_sparse_csr values""".split()
+_METHODS = """_getitem_dygraph _getitem_index_not_tensor _setitem_dygraph _slice _tensor_use_gpudnn clone cols
+    contiguous copy_ crows indices to_sparse_csr values""".split()
 _SAME_MEMORY = ("_grad_ivar", "_grad_value", "_new_shared_tensor", "detach")
 
 # A call meets the filters in this order.
@@ -65,12 +65,12 @@ def _intercept(patches: Patches) -> None:
             around(Tensor, name, _interceptor(name))
     # A static value's arithmetic holds on to the operators that it found at import.
     for name in ("__add__", "__sub__", "__mul__", "__truediv__", "__matmul__"):
-        around(paddle.pir.Value, name, _interceptor(name), optional=True)
-    around(core.eager, "_run_custom_op", _interceptor("custom operator"), optional=True)
+        around(compat.Value, name, _interceptor(name), optional=True)
+    around(compat.eager, "_run_custom_op", _interceptor("custom operator"), optional=True)
     around(compat.base.dygraph.tracer.Tracer, "trace_op", _tracing, optional=True)
     for name in _SAME_MEMORY:
         around(Tensor, name, _keeping_placement, optional=True)
-    for name in ("data", "grad"):
+    for name in sorted({"data", "grad"} & vars(Tensor).keys()):
         original = vars(Tensor)[name]
         setter = _moving_along(original.__set__) if name == "data" else original.__set__
         patches.set(Tensor, name, property(_keeping_placement(original.__get__), setter, doc=original.__doc__))
@@ -105,9 +105,9 @@ def _interceptor(name: str, is_legacy: bool = False) -> Callable[[Function], Fun
 
 def _place_outputs(arguments: Any) -> None:
     tensors = list(placement.tensors_in(arguments))
-    empty = [tensor for tensor in tensors if not tensor._is_initialized() and id(tensor) not in off_default]
+    empty = [tensor for tensor in tensors if not compat.is_initialized(tensor) and id(tensor) not in off_default]
     if empty:
-        where = placement.of_operator(filter(Tensor._is_initialized, tensors))
+        where = placement.of_operator(filter(compat.is_initialized, tensors))
         for tensor in empty:
             placement.put(tensor, where)
 

@@ -16,8 +16,7 @@ import paddle
 
 from ...common import trees
 from .. import compat
-from ..compat import core
-from .state import wrap_all_operators
+from .state import first_request, wrap_all_operators
 
 Tensor = paddle.Tensor
 tensors_in = partial(trees.find, Tensor)
@@ -91,7 +90,7 @@ def _leave(family: dict[int, Any], key: int, _: Any, pop: Callable[..., Any] = _
 def move(tensor: Any, placement: int) -> None:
     """For a tensor whose memory has been replaced, which is then replaced for its twins too."""
     for twin in (tensor, *(ref() for ref in list(_families.get(id(tensor), {}).values()))):
-        if twin is tensor or (twin is not None and twin._is_shared_underline_tensor_with(tensor)):
+        if twin is tensor or (twin is not None and compat.are_one_tensor(twin, tensor)):
             put(twin, placement)
 
 
@@ -106,15 +105,15 @@ def expect(placement: int) -> None:
     global default, current
     current = placement
     if placement != default != UNDECIDED:
-        if off_default or borrows_memory or memory_in_use():
+        if off_default or borrows_memory or may_hold_tensors():
             wrap_all_operators.fire()
         else:
             default = placement
 
 
-def memory_in_use() -> int:
-    """What Paddle holds in host memory, which is where the GPU's tensors are."""
-    return core.host_memory_stat_current_value("Allocated", 0)
+def may_hold_tensors() -> bool:
+    # A tensor that is made on a GPU is a request.
+    return bool(compat.allocated()) if compat.COUNTS_HOST_MEMORY else first_request.fired or default < 0
 
 
 def among(values: Iterable[Any]) -> int:
@@ -134,8 +133,8 @@ def among(values: Iterable[Any]) -> int:
 
 
 def of_operator(inputs: Iterable[Any]) -> int:
-    """Where an operator runs. Paddle computes with pinned memory on the GPU."""
-    placement = among(inputs)
+    """Where an operator runs. Paddle computes with pinned memory on the GPU, and old ones on the default device."""
+    placement = NOWHERE if compat.ONLY_LEGACY_OPS else among(inputs)
     return current if placement == NOWHERE else max(current, 0) if placement == PINNED else placement
 
 
@@ -153,11 +152,11 @@ def pass_on(inputs: Sequence[Any], result: Any) -> None:
 
 
 def size_of(tensor: Any) -> int:
-    if not tensor._is_initialized():
+    if not compat.is_initialized(tensor):
         return 0
-    if tensor.is_sparse():
+    if compat.is_sparse(tensor):
         return size_of(tensor.values())
-    return tensor._numel() * tensor.element_size()
+    return compat.numel(tensor) * compat.element_size(tensor)
 
 
 def size_as(shape: Any, dtype: Any) -> int | None:

@@ -29,12 +29,14 @@ _CLASSES = {
     "CUDAPlace": "gpu",
     "XPUPlace": "xpu",
     "IPUPlace": "ipu",
+    "MLUPlace": "mlu",
+    "NPUPlace": "npu",
     "CustomPlace": "custom",
     "CUDAPinnedPlace": "gpu_pinned",
     "XPUPinnedPlace": "xpu_pinned",
 }
 _KINDS = "gpu cuda dcu xpu npu mlu ipu mps gcu sdaa intel_gpu intel_hpu metax_gpu iluvatar_gpu biren_gpu".split()
-_NAME = re.compile(rf"({'|'.join(_KINDS + list(core.get_all_custom_device_type()))})(:\d+)?|[gx]pu_pinned", re.I)
+_NAME = re.compile(rf"({'|'.join(_KINDS + list(compat.custom_device_types()))})(:\d+)?|[gx]pu_pinned", re.I)
 CLASSES = [getattr(core, name) for name in _CLASSES if hasattr(core, name)]
 DEVICE_NOTE = "_stands_for"
 _is_cpu_place = unwrap(core.Place.is_cpu_place)
@@ -93,7 +95,7 @@ def name_of(place: Any) -> str | None:
 def real_name_of(place: Any) -> str | None:
     """The name of a place that really is an accelerator's."""
     if type(place).__name__ in _CLASSES or (is_borrowed(place) and place._type() and not _is_cpu_place(place)):
-        return str(place)[len("Place(") : -1]
+        return compat.place_name(place)
     return None
 
 
@@ -130,7 +132,7 @@ def full_name(name: str) -> str:
 
 def class_of(name: str) -> type:
     kind = full_name(name).partition(":")[0]
-    return getattr(core, next((cls for cls in _CLASSES if _CLASSES[cls] == kind), "CustomPlace"))
+    return next((cls for cls in CLASSES if _CLASSES[cls.__name__] == kind), getattr(core, "CustomPlace", core.CUDAPlace))
 
 
 def is_pinned(name: str) -> bool:
@@ -147,7 +149,7 @@ def install(patches: Patches) -> None:
             patches.wrap(getattr(core, class_name), "__new__", partial(_new_place, f"paddle.{class_name}", kind))
     patches.around(framework, "_get_paddle_place", _converting)
     patches.around(paddle.device, "_convert_to_place", _converting)
-    for function, kind in (("cuda_places", "gpu"), ("xpu_places", "xpu")):
+    for function, kind in (("cuda_places", "gpu"), ("xpu_places", "xpu"), ("npu_places", "npu"), ("mlu_places", "mlu")):
         patches.wrap(framework, function, partial(_list_places, kind), optional=True)
     patches.wrap(framework, "cuda_pinned_places", _pinned_places, optional=True)
 
@@ -188,7 +190,7 @@ def _list_places(kind: str, wrapped: Any, _: None, args: Any, kwargs: Any) -> An
 
 
 def _pinned_places(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-    if not policy.request("device", "paddle", "paddle.base.cuda_pinned_places", "gpu_pinned"):
+    if not policy.request("device", "paddle", f"{compat.BASE}.cuda_pinned_places", "gpu_pinned"):
         return wrapped(*args, **kwargs)
     count = args[0] if args else kwargs.get("device_count")
     return [StandInPlace("gpu_pinned")] * (1 if count is None else count)

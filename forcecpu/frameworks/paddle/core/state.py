@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 from weakref import WeakSet, WeakValueDictionary
 
@@ -31,6 +32,7 @@ class _Paddle(State):
         self.default_is_reported = False
         self.filters: tuple[Any, ...] = ()
         self.filter_by_stage: list[Any] = [None] * 4
+        self.is_autocast_on: Callable[[], bool] = bool
         self.streams = Selection()
         self.default_stream: Any = None
         self.recording: Any = None

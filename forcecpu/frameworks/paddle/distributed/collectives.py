@@ -74,8 +74,8 @@ def install_hidden(patches: Patches) -> None:
     for name in dir(gloo):
         if name.endswith("_on_calc_stream"):
             patches.set(gloo, name, _waiting_for(removesuffix(name, "_on_calc_stream")))
-    patches.wrap(compat.module("distributed.communication.group"), "wait", _waiting)
-    patches.wrap(compat.module("distributed.communication.batch_isend_irecv"), "batch_isend_irecv", _in_one_order)
+    patches.wrap(paddle.distributed, "wait", _waiting)
+    patches.wrap(paddle.distributed, "batch_isend_irecv", _in_one_order)
     # Told of a version that cannot average, Paddle divides and sums.
     patches.set(core, "nccl_version", lambda: 0 if called_by_framework() else compat.nccl_version())
 

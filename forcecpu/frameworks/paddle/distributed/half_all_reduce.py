@@ -14,8 +14,8 @@ from ..core.state import state
 
 def install(patches: Patches) -> None:
     if compat.Gloo is not None:
-        for name in ("all_reduce", "reduce"):
-            patches.redirect(compat.Gloo, name, _in_float32)
+        for name in ("all_reduce", "allreduce", "reduce"):
+            patches.redirect(compat.Gloo, name, _in_float32, optional=True)
         patches.redirect(paddle.DataParallel, "forward", _forward)
 
 
@@ -36,7 +36,7 @@ def _forward(wrapped: Any, model: Any, args: Any, kwargs: Any) -> Any:
     may_be_half = state.filters and model._strategy.nranks > 1
     if not may_be_half or all(parameter.dtype != paddle.float16 for parameter in _shared(model)):
         return wrapped(*args, **kwargs)
-    if paddle.is_grad_enabled() and model.grad_need_sync and model not in state.awaiting_backward:
+    if compat.is_grad_enabled() and model.grad_need_sync and model not in state.awaiting_backward:
         state.awaiting_backward.add(model)
         compat.after_backward(lambda: _average(model))
     return model._layers(*args, **kwargs)

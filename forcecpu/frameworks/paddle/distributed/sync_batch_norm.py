@@ -10,6 +10,7 @@ from paddle import distributed
 from ....accounting import policy
 from ....patching.patches import Patches
 from ...common.stubs import first_argument
+from .. import compat
 from ..precision import half
 
 
@@ -38,7 +39,7 @@ def _forward(wrapped: Any, layer: Any, args: Any, kwargs: Any) -> Any:
         return wrapped(*args, **kwargs)
     x = first_argument(args, kwargs)
     layer._check_data_format()
-    if layer.training and paddle.in_dynamic_mode() and distributed.is_initialized():
+    if layer.training and paddle.in_dynamic_mode() and compat.ranks_are_joined():
         with policy.already_counted(), paddle.amp.auto_cast(enable=False):
             return _across_ranks(layer, x)
     options = {"momentum": layer._momentum, "epsilon": layer._epsilon, "data_format": layer._data_format}

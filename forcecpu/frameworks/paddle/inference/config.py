@@ -195,7 +195,7 @@ def ported(config: Any, onednn: bool) -> Any:
     if onednn and (config.mkldnn_enabled() or _uses_gpu(config)):
         copy.enable_mkldnn()
     else:
-        copy.disable_mkldnn()
+        compat.disable_onednn(copy)
     return copy
 
 
@@ -224,7 +224,7 @@ def _create_predictor(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
 
 def _create_legacy_predictor(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
     config = first_argument(args, kwargs)
-    redirected = _is_redirected("paddle.base.core.create_paddle_predictor", config)
+    redirected = _is_redirected(f"{compat.BASE}.core.create_paddle_predictor", config)
     return wrapped(ported(config, onednn=False) if redirected else config)
 
 

@@ -16,7 +16,8 @@ from ....accounting import policy
 from ....patching.patches import Patches
 from ...common import trees
 from ...common.stubs import Function
-from ..compat import ops
+from .. import compat
+from ..compat import main_ops, operator_name, option, unpatched
 from ..core import placement
 from ..core.placement import Tensor
 from ..core.places import CPUPlace
@@ -30,29 +31,28 @@ _SUMS = (
 ).split()
 # Operators that add along rows and keep them, and how many rows each has.
 _ROWS: dict[str, Callable[[Any, tuple[Any, ...]], int]] = {
-    "cumsum": lambda x, args: 1 if args[2] else x._numel() // max(x.shape),
-    "group_norm": lambda x, args: x.shape[0] * args[4],
+    "cumsum": lambda x, args: 1 if option(args, 2, "flatten") else compat.numel(x) // max(x.shape),
+    "group_norm": lambda x, args: x.shape[0] * option(args, 4, "groups"),
     "instance_norm": lambda x, args: math.prod(x.shape[:2]),
-    "layer_norm": lambda x, args: math.prod(x.shape[: args[4]]),
+    "layer_norm": lambda x, args: math.prod(x.shape[: option(args, 4, "begin_norm_axis")]),
 }
 # The CPU's softmax takes no logit to be more than 64 below the largest.
 _FLOOR = -63.9
 
-# Taken before any patch, so that autocast and the log know nothing of them.
-_add, _min, _max, _scale, _assign = ops.add, ops.min, ops.max, ops.scale, ops.assign_out_
+_add, _min, _max, _scale = unpatched.add, unpatched.min, unpatched.max, unpatched.scale
 _copy_to = unwrap(Tensor._copy_to)
 
 
 @before_operators.defers
 def install(patches: Patches) -> None:
     for name in _SUMS:
-        patches.around(ops, name, _summing, optional=True)
+        patches.around(main_ops, operator_name(name), _summing, optional=True)
     for name, count_rows in _ROWS.items():
-        patches.around(ops, name, partial(_along_rows, count_rows))
-    patches.redirect(ops, "log_softmax", _log_softmax)
-    patches.redirect(ops, "cross_entropy_with_softmax", _cross_entropy)
-    patches.redirect(ops, "adam_", _adam)
-    patches.redirect(ops, "rnn", _rnn)
+        patches.around(main_ops, name, partial(_along_rows, count_rows), optional=compat.HAS_FLUID)
+    patches.redirect(main_ops, "log_softmax", _log_softmax)
+    patches.redirect(main_ops, operator_name("cross_entropy_with_softmax"), _cross_entropy)
+    patches.redirect(main_ops, operator_name("adam_"), _adam)
+    patches.redirect(main_ops if hasattr(main_ops, "rnn") else compat.legacy_ops, "rnn", _rnn)
 
 
 def _applies(value: Any) -> bool:
@@ -66,7 +66,7 @@ def _summing(original: Function) -> Function:
         if x is None:
             return result
         first = result[0] if isinstance(result, (tuple, list)) else result
-        if x._numel() < _LONG * first._numel() or first.dtype != paddle.float32:
+        if compat.numel(x) < _LONG * compat.numel(first) or first.dtype != paddle.float32:
             return result
         return _in_float64(original, args, kwargs)
 
@@ -76,7 +76,7 @@ def _summing(original: Function) -> Function:
 def _along_rows(count_rows: Callable[[Any, tuple[Any, ...]], int], original: Function) -> Function:
     def operator(*args: Any, **kwargs: Any) -> Any:
         x = _long_input(args, kwargs)
-        if x is None or kwargs.keys() - {"out"} or x._numel() < _LONG * count_rows(x, args):
+        if x is None or kwargs.keys() - {"out"} or compat.numel(x) < _LONG * count_rows(x, args):
             return original(*args, **kwargs)
         return _in_float64(original, args, kwargs)
 
@@ -85,7 +85,7 @@ def _along_rows(count_rows: Callable[[Any, tuple[Any, ...]], int], original: Fun
 
 def _long_input(args: Any, kwargs: Any) -> Any:
     x: Any = args[0] if args else kwargs.get("x", kwargs.get("input"))
-    is_long = isinstance(x, Tensor) and x._is_initialized() and x._numel() >= _LONG
+    is_long = isinstance(x, Tensor) and compat.is_initialized(x) and compat.numel(x) >= _LONG
     return x if is_long and x.dtype == paddle.float32 and _applies(x) and kwargs.get("out") is None else None
 
 
@@ -94,7 +94,7 @@ def _in_float64(operator: Function, args: Any, kwargs: Any) -> Any:
 
 
 def _single(value: Any) -> Any:
-    is_double = isinstance(value, Tensor) and value.dtype == paddle.float64 and value._is_initialized()
+    is_double = isinstance(value, Tensor) and value.dtype == paddle.float64 and compat.is_initialized(value)
     return half.cast(value, paddle.float32) if is_double else value
 
 
@@ -107,14 +107,16 @@ def _doubled(value: Any) -> Any:
 
 def _log_softmax(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
     result = wrapped(*args, **kwargs)
-    if len(args) != 2 or not _applies(args[0]) or not _reaches(_min, result, _FLOOR):
+    if kwargs or not _applies(args[0]) or not _reaches(_min, result, _FLOOR):
         return result
-    return _corrected(result, _exact_log_softmax(*args))
+    return _corrected(result, _exact_log_softmax(args[0], option(args, 1, "axis", -1)))
 
 
 def _cross_entropy(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
     softmax, loss = wrapped(*args)
-    logits, label, soft_label, use_softmax, _stable, ignore_index, axis = args
+    logits, label = args[:2]
+    soft_label, use_softmax = option(args, 2, "soft_label", False), option(args, 3, "use_softmax", True)
+    ignore_index, axis = option(args, 5, "ignore_index", -100), option(args, 6, "axis", -1)
     if not (use_softmax and _applies(logits)):
         return softmax, loss
     if not (_reaches(_min, softmax, np.exp(_FLOOR)) if soft_label else _reaches(_max, loss, -_FLOOR)):
@@ -130,7 +132,7 @@ def _cross_entropy(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
 
 
 def _reaches(extreme: Function, values: Any, bound: float) -> bool:
-    if not values._numel():
+    if not compat.numel(values):
         return False
     found = extreme(values.detach(), [], False).item()
     # Negated, so that one row's NaN does not hide the others.
@@ -159,26 +161,26 @@ def _rnn(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
             # With dropout at work it holds the mask, which the backward pass needs.
             _copy_to(dropout_state, CPUPlace(), True)
         except RuntimeError:
-            dropout_state.get_tensor().set(np.zeros([1], "uint8"), CPUPlace())
+            compat.memory_of(dropout_state).set(np.zeros([1], "uint8"), CPUPlace())
     return result
 
 
 def _adam(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
     # For a sparse gradient, the CPU's kernel corrects its moments' bias for the step after this one.
-    if not (_applies(args[0]) and args[1].is_selected_rows()):
+    if not (_applies(args[0]) and compat.is_selected_rows(args[1])):
         return wrapped(*args)
-    # Paddle 3 has one more moment before the powers of the betas.
-    first = 6 if len(args) > 16 else 5
-    powers, betas = args[first : first + 2], [float(beta) for beta in args[first + 4 : first + 6]]
+    first = compat.first_beta_power(args)
+    powers, betas = args[first : first + 2], [float(option(args, first + 3 + n, f"beta{n}")) for n in (1, 2)]
     if not all(betas) or not _sparse_adam_runs_ahead():
         return wrapped(*args)
     behind = [_scale(power, 1 / beta, 0.0, True) for power, beta in zip(powers, betas)]
-    before = behind[1].item()
-    result = wrapped(*args[:first], *behind, *args[first + 2 :])
+    before, swaps = behind[1].item(), dict(zip(map(id, powers), behind))
+    # A legacy operator is given them a second time, as its outputs.
+    result = wrapped(*(swaps.get(id(value), value) for value in args))
     # A step that overflowed is skipped.
     if behind[1].item() != before:
         for power, beta in zip(powers, betas):
-            _assign(_scale(power, beta, 0.0, True), power)
+            compat.memory_of(power).set(_scale(power, beta, 0.0, True).numpy(), CPUPlace())
     return result
 
 
@@ -195,7 +197,7 @@ def _probe() -> bool:
     """Adam's first step is as long as its learning rate."""
     token = _probing.set(True)
     try:
-        with policy.already_counted(), paddle.enable_grad(), paddle.utils.unique_name.guard("forcecpu"):
+        with policy.already_counted(), compat.enable_grad(), paddle.utils.unique_name.guard("forcecpu"):
             table = paddle.nn.Embedding(1, 1, sparse=True, weight_attr=paddle.nn.initializer.Constant(0.0))
             table(paddle.zeros([1], "int64")).backward()
             paddle.optimizer.Adam(1.0, parameters=table.parameters()).step()

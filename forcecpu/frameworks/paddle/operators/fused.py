@@ -108,7 +108,7 @@ _STAND_INS: dict[str, dict[str, Function]] = {
 
 def install(patches: Patches) -> None:
     for module, functions in _STAND_INS.items():
-        Stubs(patches, compat.module(module), "gpu").kernels(**functions)
+        Stubs(patches, compat.module(module, optional=True), "gpu").kernels(**functions)
     for operators in (ops, legacy_ops):
         for name in filter(_SPECIALISED.match, dir(operators)):
             if operators is legacy_ops or name not in attention.STAND_INS:

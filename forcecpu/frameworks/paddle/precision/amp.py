@@ -23,6 +23,7 @@ from ..compat import core, ops
 from ..core import default_place, interception, placement
 from ..core.placement import HOST
 from ..core.reporting import report
+from ..core.state import state
 from . import half
 
 Level = core.AmpLevel
@@ -33,11 +34,11 @@ _CALLERS = (
     compat.code_of("amp.auto_cast", "amp_guard", "amp_decorate")
     | compat.code_of("amp.auto_cast", *{"is_autocast_enabled", "get_autocast_dtype"} & vars(_auto_cast).keys())
     | compat.code_of("amp.grad_scaler", "AmpScaler.__init__")
-    | compat.code_of(
-        "distributed.fleet.recompute.recompute", "RecomputeFunction.forward", "_recompute_without_reentrant"
-    )
+    | compat.code_of("distributed.fleet.recompute.recompute", *compat.RECOMPUTING)
 )
-_ON_GPU = SimpleNamespace(is_gpu_place=lambda: True, is_xpu_place=lambda: False, is_custom_place=lambda: False)
+_ON_GPU = SimpleNamespace(
+    is_gpu_place=lambda: True, **{f"is_{kind}_place": bool for kind in ("xpu", "npu", "mlu", "custom")}
+)
 _KERNELS = {
     "__add__": "add",
     "__radd__": "add",
@@ -69,7 +70,7 @@ class _Tracer(threading.local):
     _expected_place = _ON_GPU
     _amp_level = Level.O0
     _amp_dtype = "float32"
-    _use_promote = True
+    _use_promote = compat.AUTOCAST_PROMOTES
     _lists: tuple[set[str], set[str]] = (set(), set())
     white: frozenset[str] = frozenset()
     black: frozenset[str] = frozenset()
@@ -94,16 +95,18 @@ def is_on() -> bool:
 
 
 def install(patches: Patches) -> None:
-    for module in (_auto_cast, compat.module("amp.grad_scaler"), paddle.framework):
+    state.is_autocast_on = is_on
+    for module in (_auto_cast, compat.module("amp.grad_scaler"), compat.TRACER_FOR_RECOMPUTING):
         patches.around(module, "_dygraph_tracer", _substituting, rebind=False)
     for name in ("_is_gpu_float16_supported", "_is_gpu_bfloat16_supported"):
         patches.redirect(_auto_cast, name, constant(True))
     patches.wrap(_auto_cast, "amp_guard", _wrap_amp_guard)
-    patches.redirect(paddle.amp.AmpScaler, "_update", _with_scalar_scale)
+    if compat.HAS_SCALARS:
+        patches.redirect(paddle.amp.AmpScaler, "_update", _with_scalar_scale)
     patches.redirect(paddle.hapi.model.DynamicGraphAdapter, "prepare", _preparing, optional=True)
     patches.redirect(_auto_cast, "amp_initialize", _casting_weights, optional=True)
     for name in ("cast_model_to_fp16", "cast_parameters_to_fp16"):
-        patches.wrap(paddle.static.amp.decorator, name, _leaving_in_float32, optional=True, rebind=False)
+        patches.wrap(compat.module("static.amp.decorator"), name, _leaving_in_float32, optional=True, rebind=False)
 
 
 def _substituting(original: Function) -> Function:
@@ -186,7 +189,7 @@ def _precision(kernel: str, floats: list[Any], low: Any) -> Any:
         return paddle.float32
     if kernel in _tracer.white:
         return low
-    if kernel in _tracer.black or _tracer._amp_level == Level.OD:
+    if kernel in _tracer.black or _tracer._amp_level.name == "OD":
         return paddle.float32
     if _tracer._amp_level == Level.O2 and not _tracer._use_promote:
         return low

@@ -7,7 +7,7 @@ from typing import Any
 
 import paddle
 
-from ....accounting import policy
+from ....accounting import errors, policy
 from ....patching.patches import Patches
 from ...common.stubs import Function
 from ...common.trees import convert
@@ -18,18 +18,20 @@ from ..core.placement import Tensor
 from ..core.state import first_request, state
 from . import rounding
 
-_DTYPE_CLASSES = (core.DataType, core.VarDesc.VarType)
+_DTYPE_CLASSES = compat.DTYPE_CLASSES
 # Paddle has two enumerations of dtypes, whose members differ in name and number.
 _HALF_NAMES = frozenset(("FP16", "BF16", "FLOAT16", "BFLOAT16"))
 _PLAIN = frozenset((int, float, bool, str, type(None)))
 HALVES = (paddle.float16, paddle.bfloat16)
+TOO_OLD = "Half precision needs Paddle 2.4 or later: upgrade, or stay in float32."
 
 # Operators that do no arithmetic. Many share memory with their input, which a conversion would put an end to.
 VIEWS = frozenset(
-    """_getitem_dygraph _setitem_dygraph _slice _tensor_use_gpudnn as_strided assign assign_ assign_out_ cast cast_
-    clone contiguous copy_ detach diagonal empty empty_like flatten flatten_ full full_ full_like indices memcpy numel
-    reshape reshape_ run_program shape shape64 share_data share_data_ slice squeeze squeeze_ strided_slice
-    tensor_unfold transpose transpose_ unbind unsqueeze unsqueeze_ values view_dtype view_shape view_slice""".split()
+    """_getitem_dygraph _getitem_index_not_tensor _setitem_dygraph _slice _tensor_use_gpudnn as_strided assign assign_
+    assign_out_ cast cast_ clone contiguous copy_ detach diagonal empty empty_like flatten flatten_
+    flatten_contiguous_range full full_ full_like indices memcpy numel reshape reshape_ run_program shape shape64
+    share_data share_data_ slice squeeze squeeze_ strided_slice tensor_unfold transpose transpose_ unbind unsqueeze
+    unsqueeze_ values view_dtype view_shape view_slice""".split()
 )
 # Operators that only move values: widening a whole table to fetch a few rows would be waste.
 _MOVERS = frozenset("concat embedding expand gather gather_nd index_select split split_with_num stack tile".split())
@@ -42,8 +44,7 @@ _OPTIMISERS = frozenset(
 _UPDATERS = _OPTIMISERS | {"check_finite_and_unscale", "check_finite_and_unscale_"}
 _WRITERS = _UPDATERS | {"_setitem_dygraph"}
 
-# Taken before any patch, so that a conversion is not itself intercepted.
-_cast = ops.cast
+_cast = compat.unpatched.cast
 
 
 def install(patches: Patches) -> None:
@@ -76,9 +77,9 @@ def _may_be_half(values: Iterable[Any]) -> bool:
         if kind in _PLAIN:
             continue
         if isinstance(value, Tensor):
-            if not value._is_initialized() or value.element_size() == 2:
+            if not compat.is_initialized(value) or compat.element_size(value) == 2:
                 return True
-        elif _may_be_half(value) if kind in (list, tuple) else kind in (dict, paddle.pir.Value) or is_half(value):
+        elif _may_be_half(value) if kind in (list, tuple) else kind in (dict, compat.Value) or is_half(value):
             return True
     return False
 
@@ -100,7 +101,7 @@ def lacks_kernel(error: Exception) -> bool:
 
 def holds_half(tensor: Any) -> bool:
     # Paddle 2.6 crashes if asked for the element size of an output that is still to be filled in.
-    return (not tensor._is_initialized() or tensor.element_size() == 2) and tensor.dtype in HALVES
+    return (not compat.is_initialized(tensor) or compat.element_size(tensor) == 2) and tensor.dtype in HALVES
 
 
 def writes_in_place(name: str) -> bool:
@@ -108,7 +109,9 @@ def writes_in_place(name: str) -> bool:
 
 
 def run(name: str, operator: Function, args: Any, kwargs: Any) -> Any:
-    if name in _UPDATERS and paddle.is_grad_enabled():
+    if compat.ONLY_LEGACY_OPS:
+        return _unless_arithmetic(name, operator, args, kwargs)
+    if name in _UPDATERS and compat.is_grad_enabled():
         with paddle.no_grad():
             return run(name, operator, args, kwargs)
     given = (*args, *kwargs.values())
@@ -127,18 +130,32 @@ def run(name: str, operator: Function, args: Any, kwargs: Any) -> Any:
     return _in_float32(name, operator, args, kwargs, tensors, halves)
 
 
+def _unless_arithmetic(name: str, operator: Function, args: Any, kwargs: Any) -> Any:
+    """Legacy operators are not widened, and the few half kernels that the CPU has for them add up in half."""
+    if placement.current < 0 or not any(map(holds_half, placement.tensors_in(args))):
+        return operator(*args, **kwargs)
+    # A program that has the GPU only by default keeps what Paddle can do on a CPU.
+    if state.last_asked is None or name.replace("2", "") in VIEWS | _MOVERS:
+        try:
+            return operator(*args, **kwargs)
+        except RuntimeError as error:
+            if not lacks_kernel(error):
+                raise
+    raise errors.unsupported(f"Paddle's operator {name} in half precision", TOO_OLD)
+
+
 def _in_graph(name: str, operator: Function, args: Any, kwargs: Any) -> Any:
     """Paddle 3 refuses to add an operator to a static graph if it has no kernel for the dtype."""
     dtypes = []
 
     def widen(value: Any) -> Any:
-        if not (isinstance(value, paddle.pir.Value) and is_half(value.dtype)):
+        if not (isinstance(value, compat.Value) and is_half(value.dtype)):
             return value
         dtypes.append(value.dtype)
         return cast(value, paddle.float32)
 
     def narrow(value: Any) -> Any:
-        is_single = isinstance(value, paddle.pir.Value) and value.dtype == paddle.float32
+        is_single = isinstance(value, compat.Value) and value.dtype == paddle.float32
         return cast(value, dtypes[0]) if is_single else value
 
     try:
@@ -157,13 +174,13 @@ def _in_graph(name: str, operator: Function, args: Any, kwargs: Any) -> Any:
 
 
 def _needs_gradient(tensors: list[Any]) -> bool:
-    return paddle.is_grad_enabled() and not all(tensor.stop_gradient for tensor in tensors)
+    return compat.is_grad_enabled() and not all(tensor.stop_gradient for tensor in tensors)
 
 
 def _in_float32(
     name: str, operator: Function, args: tuple[Any, ...], kwargs: dict[str, Any], tensors: list[Any], halves: list[Any]
 ) -> Any:
-    wide = {id(tensor): cast(tensor, paddle.float32) for tensor in halves if tensor._is_initialized()}
+    wide = {id(tensor): cast(tensor, paddle.float32) for tensor in halves if compat.is_initialized(tensor)}
     if name in _OPTIMISERS:
         # Only the GPU's kernels update the float32 master copy, and it is the one that must not lose small steps.
         masters = {_master_of(tensor): tensor for tensor in tensors}
@@ -189,7 +206,7 @@ def _in_float32(
             return originals[id(value)]
         if not isinstance(value, Tensor) or id(value) in inputs or (name in NORMS and value is not first):
             return value
-        if dtype is None or value.dtype != paddle.float32 or not value._is_initialized():
+        if dtype is None or value.dtype != paddle.float32 or not compat.is_initialized(value):
             return value
         return cast(value, dtype)
 

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import paddle
 
-from ..compat import ops
+from ....accounting import policy
+from .. import compat
 from ..core.placement import Tensor
 from ..core.places import CPUPlace
 
-# Taken before any patch, so that the probe is not intercepted.
-_cast, _full = ops.cast, ops.full
+_cast = compat.unpatched.cast
 
 
 def widened(array: Any) -> Any:
@@ -41,13 +41,14 @@ def to_nearest(source: Any, result: Any) -> Any:
     if not (isinstance(result, Tensor) and result.dtype in (paddle.float16, paddle.bfloat16)):
         return result
     dtype = "float16" if result.dtype == paddle.float16 else "bfloat16"
-    if _cuts_off(dtype) and source.dtype in (paddle.float32, paddle.float64) and result._is_initialized():
+    if _cuts_off(dtype) and source.dtype in (paddle.float32, paddle.float64) and compat.is_initialized(result):
         # Written beneath autograd, which has recorded the cast.
-        result.get_tensor().set(narrowed(source.numpy(), dtype), CPUPlace())
+        compat.memory_of(result).set(narrowed(source.numpy(), dtype), CPUPlace())
     return result
 
 
 @lru_cache(maxsize=None)
 def _cuts_off(dtype: str) -> bool:
-    nearly_one = _full([1], 1 - 2**-20, paddle.float32, CPUPlace())
+    with policy.already_counted():
+        nearly_one = Tensor(np.float32([1 - 2**-20]), CPUPlace())
     return bool(_cast(_cast(nearly_one, getattr(paddle, dtype)), paddle.float32).item() != 1)

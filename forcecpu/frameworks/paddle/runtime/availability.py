@@ -45,17 +45,17 @@ _CORE_ANSWERS = {
     **_any_device("gpu_memory_available", host.free_memory),
 }
 _ABSENT_FROM_CPU_BUILDS = ("empty_cache", "memory_allocated", "memory_reserved")
-_COUNT = "paddle.base.core.get_cuda_device_count"
+_COUNT = f"{compat.BASE}.core.get_cuda_device_count"
 
 
 def namespaces() -> list[Any]:
     """The modules that hold the functions of a device."""
-    return list(filter(None, (paddle.device.cuda, paddle.device.xpu, paddle.device, compat.cuda)))
+    return list(filter(None, (compat.device_cuda, compat.device_xpu, paddle.device, compat.cuda)))
 
 
 def install(patches: Patches) -> None:
     for module in namespaces():
-        kind = "xpu" if module is paddle.device.xpu else "gpu"
+        kind = "xpu" if module is compat.device_xpu else "gpu"
         stubs = Stubs(patches, module, kind)
         stubs.queries(**_ANSWERS)
         count = partial(_ask, answers.count, f"{module.__name__}.device_count", kind)
@@ -63,27 +63,31 @@ def install(patches: Patches) -> None:
         for name in ("is_available", "is_initialized"):
             available = partial(_ask, answers.available, f"{module.__name__}.{name}", kind)
             patches.wrap(module, name, available, optional=True)
-    for name, kind in (("cuda", "gpu"), ("xpu", "xpu"), ("ipu", "ipu")):
+    for name, kind in (("cuda", "gpu"), ("xpu", "xpu"), ("ipu", "ipu"), ("mlu", "mlu"), ("npu", "npu")):
         function = f"is_compiled_with_{name}"
         patches.around(paddle.device, function, _asking_build(f"paddle.{function}", kind), optional=True)
     patches.around(core, "is_compiled_with_cuda", _asking_build("paddle.is_compiled_with_cuda", "gpu"), rebind=False)
-    patches.wrap(paddle.device, "is_compiled_with_custom_device", _ask_plugin)
+    patches.wrap(paddle.device, "is_compiled_with_custom_device", _ask_plugin, optional=True)
     patches.wrap(core, "get_cuda_device_count", partial(_ask, answers.count, _COUNT, "gpu"), optional=True)
-    Stubs(patches, core, "gpu", "paddle.base.core").queries(**_CORE_ANSWERS)
+    Stubs(patches, core, "gpu", f"{compat.BASE}.core").queries(**_CORE_ANSWERS)
     for name in ("is_float16_supported", "is_bfloat16_supported"):
         patches.redirect(paddle.amp, name, _supports_half, optional=True)
     patches.redirect(paddle.device, "is_bf16_supported", _supports_half, optional=True)
     patches.redirect(paddle.device, "get_cudnn_version", _cudnn_version)
     for name in ("get_available_device", "get_all_device_type"):
-        patches.redirect(paddle.device, name, lambda wrapped, *_: list(filterfalse(places.name_of, wrapped())))
+        patches.redirect(paddle.device, name, _without_accelerators, optional=True)
 
 
 def install_hidden(patches: Patches) -> None:
     promised = {name: _ANSWERS[name] for name in _ABSENT_FROM_CPU_BUILDS if name in paddle.device.__all__}
     Stubs(patches, paddle.device, "gpu").provide(**promised)
-    Stubs(patches, core, "gpu", "paddle.base.core").provide(**_CORE_ANSWERS)
+    Stubs(patches, core, "gpu", f"{compat.BASE}.core").provide(**_CORE_ANSWERS)
     if not compat.CAN_COUNT_GPUS:
         patches.set(core, "get_cuda_device_count", lambda: untranslated(answers.count, "paddle", _COUNT, "gpu", int))
+
+
+def _without_accelerators(wrapped: Any, *call: Any) -> list[str]:
+    return list(filterfalse(places.name_of, wrapped()))
 
 
 def _ask(answer: Function, api: str, device: str, wrapped: Any, *call: Any) -> Any:

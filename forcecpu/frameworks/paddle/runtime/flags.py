@@ -1,13 +1,11 @@
-"""Flags, profiling and the other calls into the CUDA runtime."""
+"""Flags and the other calls into the CUDA runtime."""
 
 from __future__ import annotations
 
 import re
-import warnings
 from typing import Any
 
 import paddle
-from paddle import profiler
 
 from ....accounting import policy
 from ....patching.patches import Patches
@@ -44,21 +42,14 @@ _NO_EQUIVALENT = {
     "allocate_record_plot": "The GPU's allocator keeps no record here: read forcecpu's log instead.",
 }
 
-_TIMER_ONLY = (
-    "forcecpu: the profiler of Paddle's GPU build cannot trace without the GPU, and only times steps."
-    " Paddle's CPU build gives a full trace."
-)
-
 _CORE_ANSWERS = dict.fromkeys(_IDLE, nothing)
 
 
 def install(patches: Patches) -> None:
     patches.redirect(framework, "set_flags", _set_flags)
     patches.redirect(framework, "get_flags", _get_flags)
-    Stubs(patches, core, "gpu", "paddle.base.core").queries(**_CORE_ANSWERS)
-    patches.redirect(profiler.profiler, "_get_supported_targets", lambda *_: [profiler.ProfilerTarget.CPU])
-    patches.wrap(profiler.Profiler, "__init__", _profiling)
-    for module in filter(None, (paddle.device.cuda, compat.cuda)):
+    Stubs(patches, core, "gpu", f"{compat.BASE}.core").queries(**_CORE_ANSWERS)
+    for module in filter(None, (compat.device_cuda, compat.cuda)):
         stubs = Stubs(patches, module, "gpu")
         stubs.silently(check_error=check_error)
         for name, hint in _NO_EQUIVALENT.items():
@@ -66,7 +57,7 @@ def install(patches: Patches) -> None:
 
 
 def install_hidden(patches: Patches) -> None:
-    Stubs(patches, core, "gpu", "paddle.base.core").provide(**_CORE_ANSWERS)
+    Stubs(patches, core, "gpu", f"{compat.BASE}.core").provide(**_CORE_ANSWERS)
 
 
 def _is_lacking(flag: Any) -> bool:
@@ -93,15 +84,3 @@ def _get_flags(wrapped: Any, _: None, args: Any, kwargs: Any) -> dict[str, Any]:
         if not kept:
             raise
     return {name: kept[name] if name in kept else wrapped(name)[name] for name in names}
-
-
-def _profiling(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-    cpu = profiler.ProfilerTarget.CPU
-    traces_gpu = any(target != cpu for target in kwargs.get("targets") or ())
-    if traces_gpu and policy.request("device", "paddle", "paddle.profiler.Profiler", "gpu"):
-        kwargs["targets"] = [cpu]
-    if compat.CUDA_BUILD and not kwargs.get("timer_only") and policy.on_cpu():
-        # Whatever its targets, this build's tracer starts by synchronising with the GPU.
-        warnings.warn(_TIMER_ONLY, stacklevel=2)
-        kwargs["timer_only"] = True
-    return wrapped(*args, **kwargs)

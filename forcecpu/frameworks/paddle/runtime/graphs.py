@@ -10,6 +10,7 @@ import paddle
 from ....accounting import errors, policy
 from ....patching.patches import Patches
 from ...common.stubs import Function
+from .. import compat
 from ..compat import core, ops
 from ..core import interception, placement
 from ..core.state import state
@@ -43,7 +44,7 @@ class Recording:
             for operator, args, kwargs, result in self._calls:
                 fresh = operator(*args, **kwargs)
                 for kept, value in zip(placement.tensors_in((result,)), placement.tensors_in((fresh,))):
-                    if kept is not value and value._is_initialized() and not kept._is_shared_buffer_with(value):
+                    if kept is not value and compat.is_initialized(value) and not kept._is_shared_buffer_with(value):
                         _overwrite(kept, value)
 
     def reset(self) -> None:
@@ -61,7 +62,7 @@ class Recording:
         try:
             if half.writes_in_place(name) or name in half.NORMS or "out" in kwargs:
                 for tensor in placement.tensors_in((*args, *kwargs.values())):
-                    if id(tensor) not in self._overwritten and tensor._is_initialized():
+                    if id(tensor) not in self._overwritten and compat.is_initialized(tensor):
                         self._overwritten[id(tensor)] = (tensor, tensor.detach().clone())
             result = operator(*args, **kwargs)
         finally:
@@ -79,13 +80,13 @@ def install(patches: Patches) -> None:
     patches.on_import("paddle.device.cuda.graphs", lambda module: _patch_graphs(patches, module))
     patches.on_import("paddle.device.cuda.cuda_graphed_layer", lambda module: _patch_layer(patches, module))
     patches.wrap(core, "is_cuda_graph_capturing", lambda real, *_: bool(state.recording) or real(), optional=True)
-    patches.wrap(core.eager, "run_backward", _run_backward)
+    patches.wrap(compat.eager, "run_backward", _run_backward, optional=compat.ONLY_LEGACY_OPS)
 
 
 def _patch_graphs(patches: Patches, module: Any) -> None:
     patches.wrap(module.CUDAGraph, "__init__", _constructing)
     for name in ("capture_begin", "capture_end", "replay", "reset", "print_to_dot_files"):
-        patches.wrap(module.CUDAGraph, name, _delegating)
+        patches.wrap(module.CUDAGraph, name, _delegating, optional=compat.HAS_FLUID)
     patches.wrap(module, "wrap_cuda_graph", _leaving_unwrapped, optional=True)
 
 
@@ -99,6 +100,8 @@ def _patch_layer(patches: Patches, module: Any) -> None:
 
 def _constructing(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> None:
     if policy.request("device", "paddle", _API, "gpu"):
+        if compat.ONLY_LEGACY_OPS:
+            raise errors.unsupported(_API, "Run the code without capturing it, or use Paddle 2.4 or later.")
         instance._graph = Recording()
     else:
         wrapped(*args, **kwargs)

@@ -13,7 +13,6 @@ from ....patching.patches import Patches
 from ....state import State
 from ...common.stubs import Function, first_argument
 from .. import compat
-from ..compat import core
 from ..core import placement, places
 from ..core.placement import HOST, UNDECIDED
 from ..core.state import wrap_all_operators
@@ -68,18 +67,18 @@ def _open() -> None:
         _enter(mark(), mark.placement)
     if placement.default == HOST:
         wrap_all_operators.fire()
-        _ledger.older_on_host = max(0, placement.memory_in_use() - sum(_ledger.held.values()))
+        _ledger.older_on_host = max(0, compat.allocated() - sum(_ledger.held.values()))
     _ledger.is_open = True
 
 
 def _enter(tensor: Any, where: int) -> None:
     key, holders = id(tensor), _ledger.holders
-    if where == placement.default != HOST or tensor is None or not (tensor._is_initialized() and tensor.is_dense()):
+    if where == placement.default != HOST or tensor is None or not (compat.is_initialized(tensor) and compat.is_dense(tensor)):
         holders.pop(key, None)
         return
-    block = _ledger.blocks.setdefault((tensor.data_ptr() - tensor._offset(), where), _Block(where))
+    block = _ledger.blocks.setdefault((compat.address(tensor), where), _Block(where))
     # A view may repeat its elements, and then it has more of them than its memory holds.
-    block.grow(placement.size_of(tensor) if tensor.is_contiguous() else 0)
+    block.grow(placement.size_of(tensor) if compat.is_contiguous(tensor) else 0)
     holders[key] = (weakref.ref(tensor, lambda _: holders.pop(key, None)), block)
 
 
@@ -93,7 +92,7 @@ def _main() -> int:
 def _in_use(where: int) -> int:
     if where != _main():
         return _ledger.held[where]
-    unlisted = max(0, placement.memory_in_use() - sum(_ledger.held.values()))
+    unlisted = max(0, compat.allocated() - sum(_ledger.held.values()))
     _ledger.older_on_host = min(_ledger.older_on_host, unlisted)
     return _ledger.held[where] + unlisted - _ledger.older_on_host
 
@@ -102,13 +101,13 @@ def _sample(just_added: int = 0) -> None:
     """Runs whenever the other devices' share changes, so that it was constant while the allocator reached its peak."""
     if not _ledger.is_open:
         return
-    main, peak = _main(), core.host_memory_stat_peak_value("Allocated", 0)
-    above = peak - placement.memory_in_use() if peak > _ledger.allocator_peak else 0
+    main, peak = _main(), compat.allocated(peak=True)
+    above = peak - compat.allocated() if peak > _ledger.allocator_peak else 0
     for where in {main, *_ledger.held}:
         extra = above + just_added if where == main and above else 0
         _ledger.peaks[where] = max(_ledger.peaks[where], _in_use(where) + extra)
     compat.reset_allocator_peak("Allocated", 0)
-    _ledger.allocator_peak = core.host_memory_stat_peak_value("Allocated", 0)
+    _ledger.allocator_peak = compat.allocated(peak=True)
 
 
 def _asking(answer: Function) -> Function:

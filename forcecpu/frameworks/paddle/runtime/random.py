@@ -43,14 +43,14 @@ _GENERATORS = dict.fromkeys(("default_cuda_generator", "default_xpu_generator"),
 
 def install(patches: Patches) -> None:
     patches.on_undo(random_streams.rejoin)
-    Stubs(patches, core, "gpu", "paddle.base.core").queries(**_GENERATORS)
+    Stubs(patches, core, "gpu", f"{compat.BASE}.core").queries(**_GENERATORS)
     random = paddle.framework.random
     stubs = Stubs(patches, random, "gpu", "paddle")
     stubs.queries(get_cuda_rng_state=lambda: _states(_all_gpus()))
     stubs.silently(set_cuda_rng_state=lambda state_list: _restore(_all_gpus, state_list))
     patches.redirect(random, "seed", _seed_all)
-    patches.redirect(random, "get_rng_state", _get_states)
-    patches.redirect(random, "set_rng_state", _set_states)
+    patches.redirect(random, "get_rng_state", _get_states, optional=compat.HAS_FLUID)
+    patches.redirect(random, "set_rng_state", _set_states, optional=compat.HAS_FLUID)
     if hasattr(random, "Generator"):
         patches.around(random.Generator, "__new__", _finding_generator)
     for module in compat.modules_that_seed():
@@ -61,7 +61,7 @@ def install(patches: Patches) -> None:
 
 
 def install_hidden(patches: Patches) -> None:
-    Stubs(patches, core, "gpu", "paddle.base.core").provide(**_GENERATORS)
+    Stubs(patches, core, "gpu", f"{compat.BASE}.core").provide(**_GENERATORS)
 
 
 def _take_turns(patches: Patches) -> None:

@@ -10,6 +10,7 @@ from ....accounting import policy
 from ....patching.patches import Patches
 from ...common import streams
 from ...common.stubs import Function
+from .. import compat
 from ..core import default_place, places
 from ..core.places import StandInPlace
 from ..core.reporting import report
@@ -32,7 +33,7 @@ class Stream(streams.Stream):
         self.stream_base = self
 
     def _new_event(self) -> Any:
-        return paddle.device.Event()
+        return compat.streams.Event()
 
 
 class StreamGuard(streams.Context):
@@ -47,7 +48,7 @@ def _place(device: Any) -> StandInPlace:
 def _current_stream(device: Any = None) -> Any:
     if state.default_stream is None:
         with policy.already_counted():
-            state.default_stream = paddle.device.Stream(places.GPU)
+            state.default_stream = compat.streams.Stream(places.GPU)
     return state.streams.stream or state.default_stream
 
 

@@ -35,24 +35,25 @@ _RANDOM = frozenset(f"paddle.{name}" for name in "gaussian randint randperm trun
 
 
 def install(patches: Patches) -> None:
-    patches.around(ops, "full", _watching_full)
+    patches.around(ops, "full", _watching_full, optional=compat.ONLY_LEGACY_OPS)
     for name in sorted(interception.FACTORIES - {"full"}):
         patches.around(ops, name, _watching(f"paddle.{name}"), optional=True)
-    patches.around(ops, "cast", _watching_casts)
-    patches.around(paddle.tensor.creation, "_to_tensor_non_static", _watching_uploads)
+    patches.around(ops, "cast", _watching_casts, optional=compat.ONLY_LEGACY_OPS)
+    patches.around(paddle.tensor.creation, compat.TO_TENSOR, _watching_uploads)
+    patches.wrap(compat.base.dygraph.base, "to_variable", _to_variable, optional=True)
     patches.wrap(compat.base.layer_helper_base.LayerHelperBase, "create_parameter", _create_parameter)
-    patches.redirect(paddle.utils.dlpack, "from_dlpack", _from_dlpack, optional=True)
-    patches.redirect(paddle.utils.dlpack, "to_dlpack", _to_dlpack, optional=True)
+    patches.redirect(compat.module("utils.dlpack", optional=True), "from_dlpack", _from_dlpack, optional=True)
+    patches.redirect(compat.module("utils.dlpack", optional=True), "to_dlpack", _to_dlpack, optional=True)
     before_operators.add(patches, _watch_the_rest)
 
 
 def _watch_the_rest(patches: Patches) -> None:
     for name in interception.FILLERS:
-        patches.wrap(ops, name, _fill)
-    for owner in (Tensor, compat.framework.EagerParamBase):
+        patches.wrap(ops, name, _fill, optional=compat.HAS_FLUID)
+    for owner in (Tensor, compat.Parameter):
         patches.around(owner, "__deepcopy__", _copying)
     for name in ("sparse_coo_tensor", "sparse_csr_tensor"):
-        patches.around(compat.core.eager, name, _from_values)
+        patches.around(compat.eager, name, _from_values, optional=compat.HAS_FLUID)
     patches.around(Tensor, "__init__", _constructing)
 
 
@@ -67,6 +68,13 @@ def mark_new_tensor(tensor: Any, where: int) -> None:
             interception.set_filter(interception.EMPTY, empty_batches.run)
 
 
+def note_new_tensor(api: str, tensor: Any, place: Any) -> None:
+    """Reports and marks a tensor that has been made for `place`."""
+    if (name := places.name_of(place)) is not None:
+        default_place.request("allocation", api, place, name, placement.size_of(tensor))
+    mark_new_tensor(tensor, places.placement_of(place))
+
+
 def _watching(api: str) -> Callable[[Function], Function]:
     def make(original: Function) -> Function:
         def create(*args: Any, **kwargs: Any) -> Any:
@@ -77,7 +85,7 @@ def _watching(api: str) -> Callable[[Function], Function]:
                 result = original(*args, **kwargs)
             except RuntimeError:
                 return _create_on(api, target, original, args, kwargs)
-            if type(result) is Tensor and result.element_size() == 2:
+            if type(result) is Tensor and compat.element_size(result) == 2:
                 half.notice(result)
             return result
 
@@ -115,9 +123,7 @@ def _create_on(api: str, target: Any, original: Function, args: Any, kwargs: Any
             default_place.request("allocation", api, target, name, _size_from(args))
         raise
     if isinstance(result, Tensor):
-        if name is not None:
-            default_place.request("allocation", api, target, name, placement.size_of(result))
-        mark_new_tensor(result, places.placement_of(target))
+        note_new_tensor(api, result, target)
     elif name is not None and target is not compat.default_place():
         report("device", api, name)
     return result
@@ -143,9 +149,10 @@ def _watching_uploads(original: Function) -> Function:
     def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bool = True) -> Any:
         if place is state.plain_place and not placement.off_default:
             result = original(data, dtype, place, stop_gradient)
-            if result.element_size() == 2:
+            if compat.element_size(result) == 2:
                 half.notice(result)
             return result
+        place = compat.framework._get_paddle_place(place) or compat.default_place()
         name = places.name_of(place)
         try:
             with policy.already_counted():
@@ -154,12 +161,17 @@ def _watching_uploads(original: Function) -> Function:
             if name is not None:
                 default_place.request("allocation", "paddle.to_tensor", place, name, getattr(data, "nbytes", None))
             raise
-        if name is not None:
-            default_place.request("allocation", "paddle.to_tensor", place, name, placement.size_of(result))
-        mark_new_tensor(result, places.placement_of(place))
+        note_new_tensor("paddle.to_tensor", result, place)
         return result
 
     return to_tensor
+
+
+def _to_variable(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
+    result, place = wrapped(*args, **kwargs), compat.default_place()
+    if isinstance(args[0] if args else kwargs["value"], (np.ndarray, list, tuple)) and isinstance(result, Tensor):
+        note_new_tensor(f"{compat.BASE}.dygraph.to_variable", result, place)
+    return result
 
 
 def _create_parameter(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
@@ -215,7 +227,7 @@ def _to_dlpack(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
 
 def _fill(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
     # An optimiser's state is made empty, and gets its memory here.
-    is_new = isinstance(tensor := args[0], Tensor) and not tensor._is_initialized()
+    is_new = isinstance(tensor := args[0], Tensor) and not compat.is_initialized(tensor)
     result = wrapped(*args, **kwargs)
     name = places.name_of(args[-1]) if is_new else None
     if name is not None:
@@ -269,7 +281,7 @@ def _constructing(original: Function) -> Function:
             target = compat.default_place() if target is None else target
             name, where = places.name_of(target), places.placement_of(target)
             is_shared = isinstance(source, Tensor) and where in (placement.of(source), placement.UNDECIDED)
-            if isinstance(source, Tensor) and not is_shared and source.is_dense():
+            if isinstance(source, Tensor) and not is_shared and compat.is_dense(source):
                 original(tensor, source._copy_to(CPUPlace(), True))
             if name is not None and not is_shared:
                 default_place.request("allocation", "paddle.Tensor", target, name, placement.size_of(tensor))

@@ -22,13 +22,15 @@ _outputs: ContextVar[list[int] | None] = ContextVar("forcecpu_outputs", default=
 
 def install(patches: Patches) -> None:
     patches.around(Tensor, "register_hook", _hooking)
-    wrap_all_operators.add(patches, _watch)
+    # A legacy operator's gradients are on the default device, like every result.
+    if not compat.ONLY_LEGACY_OPS:
+        wrap_all_operators.add(patches, _watch)
 
 
 def _watch(patches: Patches) -> None:
-    patches.around(core.eager, "run_partial_grad", _differentiating)
+    patches.around(compat.eager, "run_partial_grad", _differentiating)
     patches.set(paddle.autograd.PyLayer, "apply", _Apply(paddle.autograd.PyLayer))
-    context = compat.module("autograd.py_layer").PyLayerBackward
+    context = compat.PyLayerBackward
     patches.set(context, "__init__", _keep_outputs)
     patches.around(context, "backward", _placing_gradients)
 
@@ -78,7 +80,7 @@ class _Apply:
         placements: list[int] = []
         token = _outputs.set(placements)
         try:
-            result = vars(core.eager.PyLayer)["apply"](self._layer, *args, **kwargs)
+            result = vars(compat.eager.PyLayer)["apply"](self._layer, *args, **kwargs)
         finally:
             _outputs.reset(token)
         placements.extend(map(placement.of, placement.tensors_in((result,))))

@@ -44,11 +44,11 @@ def _answer_the_rest(patches: Patches) -> None:
 
     about_place(core.Place, "is_cpu_place", lambda name: False)
     about_place(core.Place, "is_cuda_pinned_place", lambda name: name == "gpu_pinned")
-    for kind in ("xpu", "ipu", "custom"):
+    for kind in ("xpu", "ipu", "mlu", "npu", "custom"):
         about_place(core.Place, f"is_{kind}_place", partial(_is_kind, kind))
     for cls in (core.Place, CPUPlace):
         for name in ("__str__", "__repr__"):
-            about_place(cls, name, lambda name: f"Place({places.full_name(name)})")
+            about_place(cls, name, lambda name: compat.place_text(places.full_name(name)))
         patches.around(cls, "_equals", partial(_comparing_places, DIRECT))
     if "__eq__" in vars(core.Place):
         patches.around(core.Place, "__eq__", partial(_comparing_places, EQUAL))

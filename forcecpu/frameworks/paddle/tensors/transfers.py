@@ -31,14 +31,14 @@ def install(patches: Patches) -> None:
     patches.around(Tensor, "_to", _moving, optional=True)
     patches.around(Tensor, "_copy_to", _copying)
     before_operators.add(patches, lambda late: late.around(Tensor, "detach", _detaching))
-    patches.wrap(paddle.nn.Layer, "_to_impl", _move_layer)
+    patches.wrap(paddle.nn.Layer, compat.MOVE_LAYER, _move_layer)
     for method in ("cuda", "xpu"):
         patches.wrap(paddle.nn.Layer, method, _upload_layer, optional=True)
 
 
 def copy_of(tensor: Any, where: int) -> Any:
     """What a real transfer gives: a tensor with the same flags, and no gradient's way back to the source."""
-    result = sparse.copy_of(tensor) if tensor.is_sparse() else _copy_to(tensor, CPUPlace(), True)
+    result = sparse.copy_of(tensor) if compat.is_sparse(tensor) else _copy_to(tensor, CPUPlace(), True)
     result.stop_gradient = tensor.stop_gradient
     result.persistable = tensor.persistable
     factories.mark_new_tensor(result, where)
@@ -150,10 +150,10 @@ def _move_in_place(tensor: Any, where: int) -> Any:
             placement.put(tensor, where, follow=False)
         return tensor
     # The old memory is freed here, unless a view still holds it as it would on a GPU.
-    if tensor._is_initialized() and tensor.is_dense():
+    if compat.is_initialized(tensor) and compat.is_dense(tensor):
         # get_tensor() does not keep its owner alive, so the copy needs a name.
         moved = _copy_to(tensor, CPUPlace(), True)
-        tensor.get_tensor()._share_data_with(moved.get_tensor())
+        compat.memory_of(tensor)._share_data_with(compat.memory_of(moved))
     placement.move(tensor, where)
     return tensor
 
