@@ -18,6 +18,8 @@ from .patches import Patches
 _keep_alive: list[object] = []
 # The words of a type object, counted from its header, from tp_repr to tp_richcompare.
 _METHOD_SLOTS = range(9, 24)
+# The word tp_as_sequence, and the public number of its fourth slot.
+_AS_SEQUENCE, _SEQUENCE_ITEM = 11, 44
 _OWN_SLOT, _COMPARISONS = ("__str__", "__repr__", "__hash__"), ("__eq__", "__ne__")
 
 
@@ -69,6 +71,15 @@ def patch_methods(patches: Patches, cls: type, **methods: Callable[..., Any]) ->
         slot = _word(cls, number)
         patches.on_undo(functools.partial(setattr, slot, "value", slot.value))
         slot.value = _word(special, number).value
+
+
+def clear_sequence_item(cls: type) -> None:
+    """Keeps C from taking objects of `cls` for sequences, as it does once `__getitem__` is written in Python."""
+    get_slot = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_int)(("PyType_GetSlot", ctypes.pythonapi))
+    slot = ctypes.c_void_p.from_address((_word(cls, _AS_SEQUENCE).value or 0) + 3 * ctypes.sizeof(ctypes.c_void_p))
+    if slot.value != get_slot(cls, _SEQUENCE_ITEM):
+        raise RuntimeError("this interpreter's types have an unknown layout")
+    slot.value = None
 
 
 def _word(cls: type, number: int) -> ctypes.c_void_p:

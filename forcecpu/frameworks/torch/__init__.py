@@ -9,6 +9,8 @@ STEPS = (
     # First, because TorchScript's table of built-ins has to be made from the originals, and told of every patch.
     "compilers.dynamo",
     "compilers.compiled_calls",
+    # Before the patches that go round these.
+    *("backports.functions", "backports.scripts"),
     "core.placement",
     *("tensors.transfers", "tensors.conversions", "tensors.modules", "tensors.sequential", "tensors.gradients"),
     *("tensors.legacy", "tensors.pinned", "tensors.defaults", "tensors.factories", "tensors.factory_kernels"),
@@ -27,12 +29,27 @@ STEPS = (
     *("precision.casting", "precision.scaler_kernels", "precision.scaler"),
     # Last, because a default dtype of half, or a region that is open at the first request, needs those kernels at once.
     *("core.triggers", "precision.autocast"),
+    # After the other patches of tensors' methods, which it leaves alone.
+    "backports.methods",
     # After every rule and patch that the mode relies on.
     "core.tracking",
 )
 
 # It stands here because an older release could not import `compat`.
 OLDEST = (1, 7)
+
+# These put kernels into the dispatcher. Where torch cannot take them, `backports` does their work.
+_KERNELS = (
+    *("tensors.factory_kernels", "operators.cuda_only", "operators.unpivoted", "operators.long_sums"),
+    *("operators.softmax", "operators.normalization", "operators.half_sums", "operators.drivers"),
+    *("precision.float32_compute", "precision.missing_kernels", "precision.casting"),
+)
+
+
+def applies(step: str) -> bool:
+    from . import compat
+
+    return not step.startswith("backports.") if compat.HAS_MODES else step not in _KERNELS
 
 
 def has_seen_gpu(torch: Any) -> bool:

@@ -41,7 +41,8 @@ def install(patches: Patches) -> None:
 def _watch_calls(patches: Patches) -> None:
     for callable_type in (compat.C.ScriptFunction, compat.C.ScriptMethod):
         patches.wrap(callable_type, "__call__", _call, stacks=True)
-    patches.wrap(compat.tracing, "_check_trace", _check_trace, rebind=False)
+    if hasattr(compat.C.Graph, "set_global_print_source_ranges"):
+        patches.wrap(compat.tracing, "_check_trace", _check_trace, rebind=False)
 
 
 def _watch_devices(patches: Patches) -> None:
@@ -173,8 +174,7 @@ def _rewrite(graph: Any, api: str) -> None:
             continue
         if certain:
             first_request.fire()
-        with graph.insert_point_guard(node):
-            _replace(graph, node)
+        _replace(graph, node)
 
 
 def _nodes(block: Any) -> Iterator[Any]:
@@ -202,13 +202,20 @@ def _moves(node: Any) -> list[Any]:
 
 
 def _replace(graph: Any, node: Any) -> None:
+    def constant(value: Any) -> Any:
+        made = graph.insertConstant(value)
+        made.node().moveBefore(node)
+        return made
+
     if node.kind() == "aten::cuda":
-        node.output().replaceAllUsesWith(graph.insert("aten::clone", [node.inputsAt(0)]))
+        clone = graph.create("aten::clone", [node.inputsAt(0), constant(None)]).insertBefore(node)
+        node.output().replaceAllUsesWith(clone.output())
         node.destroy()
         return
-    cpu, true = graph.insertConstant(devices.CPU), graph.insertConstant(True)
+    cpu, true = constant(devices.CPU), constant(True)
     for use in _moves(node):
         use.user.replaceInput(use.offset, cpu)
         if use.user.kind() == "aten::to":
-            parameters = compat.C.parse_schema(use.user.schema()).arguments
-            use.user.replaceInput([parameter.name for parameter in parameters].index("copy"), true)
+            # In every overload, `copy` is the last flag.
+            flags = [place for place, value in enumerate(use.user.inputs()) if value.type().kind() == "BoolType"]
+            use.user.replaceInput(flags[-1], true)

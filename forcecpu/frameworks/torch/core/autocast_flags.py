@@ -24,6 +24,8 @@ def current() -> Flags:
     if _BY_DEVICE:
         enabled, dtype = _C.is_autocast_enabled, _C.get_autocast_dtype
         return Flags(enabled("cuda"), dtype("cuda"), enabled("cpu"), dtype("cpu"))
+    if not compat.HAS_CPU_AUTOCAST:
+        return Flags(_C.is_autocast_enabled(), torch.float16, False, torch.bfloat16)
     return Flags(
         _C.is_autocast_enabled(), _C.get_autocast_gpu_dtype(), _C.is_autocast_cpu_enabled(), _C.get_autocast_cpu_dtype()
     )
@@ -40,17 +42,22 @@ def set_gpu(enabled: bool, dtype: torch.dtype) -> None:
         _C.set_autocast_dtype("cuda", dtype)
     else:
         _C.set_autocast_enabled(enabled)
-        _C.set_autocast_gpu_dtype(dtype)
+        if compat.HAS_CPU_AUTOCAST:
+            _C.set_autocast_gpu_dtype(dtype)
 
 
 def set_cpu(enabled: bool, dtype: torch.dtype) -> None:
     if _BY_DEVICE:
         _C.set_autocast_enabled("cpu", enabled)
         _C.set_autocast_dtype("cpu", dtype)
-    else:
+    elif compat.HAS_CPU_AUTOCAST:
         _C.set_autocast_cpu_enabled(enabled)
         if dtype is torch.bfloat16 or cpu_takes_float16():
             _C.set_autocast_cpu_dtype(dtype)
+
+
+# Has the CPU's autocast do the GPU's work. Where `backports` casts for the GPU, it only has to keep out.
+lend_to_gpu = set_cpu if compat.HAS_MODES else lambda enabled, dtype: set_cpu(False, torch.bfloat16)
 
 
 def restore(flags: Flags) -> None:

@@ -19,8 +19,8 @@ from .tracking import run_on, tracking
 Kernel = Callable[..., Any]
 
 
-_Key = compat.C.DispatchKey
-_BACKENDS = compat.keys_after(_Key.BackendSelect)
+_Key = compat.DispatchKey
+_BACKENDS = compat.keys_after(_Key.BackendSelect) if compat.HAS_MODES else None
 _tensors_in = functools.partial(trees.find, torch.Tensor)
 _NUMBERS = frozenset((bool, int, float, complex))
 

@@ -24,10 +24,12 @@ def patch_method(patches: Patches, name: str, make: Callable[[Any], Any]) -> Non
         _add_to_tables(patches, replacement.__wrapped__, replacement)
 
 
-def patch_property(patches: Patches, name: str, make: Callable[[Any], Callable[[Any], Any]]) -> None:
+def patch_property(
+    patches: Patches, name: str, make: Callable[[Any], Callable[[Any], Any]], writable: bool = False
+) -> None:
     """`make` gets the function that reads the real value."""
     original = getattr(torch.Tensor, name)
-    replacement = _Getter(make(original.__get__))
+    replacement = _Getter(make(original.__get__), *((original.__set__, original.__delete__) if writable else ()))
     vars(replacement).update(__name__=name, __objclass__=torch.Tensor, __doc__=original.__doc__)
     patches.set(torch.Tensor, name, replacement)
     _add_to_tables(patches, original.__get__, replacement.__get__)

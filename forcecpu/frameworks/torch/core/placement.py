@@ -98,7 +98,7 @@ def mark_storage(storage: Any, where: Placement) -> None:
     if storage is not None and storage._forcecpu_gpu is not where:
         storage._forcecpu_gpu = where
         # A tensor that is being traced has a storage without memory.
-        has_memory = where and type(nbytes := storage.nbytes()) is int and equal(storage.device, CPU)
+        has_memory = where and type(nbytes := compat.bytes_in(storage)) is int and equal(storage.device, CPU)
         storage._forcecpu_block = Block(where, nbytes) if where and has_memory else None
 
 
@@ -136,7 +136,7 @@ def size_of(tensor: Any, dtype: Any = None) -> int | None:
         return None
     try:
         with without_overrides():
-            if tensor.layout is not torch.strided and not tensor.is_nested:
+            if tensor.layout is not torch.strided and not compat.is_nested(tensor):
                 return sum(size_of(part) or 0 for part in _sparse_parts(tensor))
             # To `jit.trace` a number of elements is a tensor.
             count = tensor.nbytes // tensor.element_size() if compat.is_tracing() else Tensor.nelement(tensor)
@@ -171,12 +171,12 @@ def keep_on_storages(patches: Patches, name: str) -> None:
         # Never undone, because another thread's operator may be reading it.
         setattr(type(storage_of(probe)), name, None)
     else:
-        storage_table.keep_attribute(patches, type(storage_of(probe)), name)
+        storage_table.keep_attribute(patches, compat.Storage, name)
 
 
 def _sparse_parts(tensor: Any) -> tuple[Any, ...]:
     if tensor.layout is torch.sparse_coo:
         return tensor._indices(), tensor._values()
-    if tensor.layout in (torch.sparse_csr, torch.sparse_bsr):
+    if str(tensor.layout).endswith(("csr", "bsr")):
         return tensor.crow_indices(), tensor.col_indices(), tensor.values()
     return tensor.ccol_indices(), tensor.row_indices(), tensor.values()

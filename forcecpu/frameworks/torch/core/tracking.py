@@ -1,6 +1,7 @@
 """Passes placement from an operator's arguments to its results, with a torch function mode in every thread.
 
-The mode lies at the bottom of a thread's stack of modes, and is off the stack while `thread.running` is set.
+The mode lies at the bottom of a thread's stack of modes, and is off the stack while `thread.running` is set. Where torch has
+no modes, the wrappers in `backports` call `track` in its place.
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ from .triggers import first_request
 Rule = Callable[[Function, Any, Dict[str, Any]], Any]
 
 # These give a fact about a tensor, or a view, which has its mark already.
-_FACTS = """shape dtype ndim layout requires_grad is_leaf grad_fn data is_sparse is_nested is_quantized is_meta nbytes
+FACTS = """shape dtype ndim layout requires_grad is_leaf grad_fn data is_sparse is_nested is_quantized is_meta nbytes
     size dim stride numel nelement element_size is_contiguous is_floating_point is_complex data_ptr untyped_storage
     item view transpose permute t T squeeze unsqueeze expand detach narrow select chunk unbind requires_grad_""".split()
 
@@ -33,7 +34,7 @@ _SYMBOLS = "add radd iadd sub isub mul rmul imul truediv matmul lt le gt ge".spl
 
 _Parameter = torch.nn.Parameter
 _count, _at, _push, _pop = compat.function_mode_count, compat.function_mode_at, compat.push_mode, compat.pop_mode
-_any_autocast = compat.is_any_autocast_enabled
+_any_autocast, _bytes_in = compat.is_any_autocast_enabled, compat.bytes_in
 
 
 class _Tracking(State):
@@ -68,7 +69,7 @@ _unusual: set[Any] = set()
 _faster: dict[Any, Function] = {}
 
 
-def _track(_: object, function: Function, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+def track(_: object, function: Function, types: Any, args: Any = (), kwargs: Any = None) -> Any:
     """Every operator of a program on the GPU comes through here, so the usual cases are spelled out."""
     where: Placement = False
     if function in _unusual:
@@ -95,8 +96,8 @@ def _track(_: object, function: Function, types: Any, args: Any = (), kwargs: An
             return result
         if storage._forcecpu_gpu is None:
             storage._forcecpu_gpu = where
-            if storage.nbytes() >= Block.smallest_result:
-                storage._forcecpu_block = Block(where, storage.nbytes())
+            if _bytes_in(storage) >= Block.smallest_result:
+                storage._forcecpu_block = Block(where, _bytes_in(storage))
     elif isinstance(result, (Tensor, tuple, list)):
         # Functions such as `broadcast_tensors` return views of all their arguments.
         placement.mark_new(args, False)
@@ -105,7 +106,7 @@ def _track(_: object, function: Function, types: Any, args: Any = (), kwargs: An
 
 
 class _Mode(compat.FunctionMode):
-    __torch_function__ = _track
+    __torch_function__ = track
 
 
 _MODE = _Mode()
@@ -119,7 +120,7 @@ def _shortcut(original: Function) -> Function:
             return original(self, other)
         try:
             _pop()
-            return _track(None, original, (), (self, other))
+            return track(None, original, (), (self, other))
         finally:
             _push(_MODE)
 
@@ -132,6 +133,10 @@ def add_rule(patches: Patches, rule: Rule, *functions: Any) -> None:
         patches.on_undo(partial(_rules.pop, function, None))
         _rules[function] = rule
         _unusual.add(function)
+
+
+def has_rule(function: Function) -> bool:
+    return function in _rules
 
 
 def add_faster(patches: Patches, function: Function, faster: Function) -> None:
@@ -177,7 +182,7 @@ def run_on(where: Placement, function: Function, /, *args: Any, **kwargs: Any) -
             _lift()
         if flags:
             # The tensors are really the CPU's, so its autocast has to do the GPU's work.
-            autocast_flags.set_cpu(flags.gpu, flags.gpu_dtype)
+            autocast_flags.lend_to_gpu(flags.gpu, flags.gpu_dtype)
         return function(*args, **kwargs)
     finally:
         thread.running = outer
@@ -217,7 +222,7 @@ def update_thread() -> None:
     """Puts the mode on this thread's stack or takes it off, as the state of tracking requires."""
     if not tracking.is_on or thread.running is not None:
         _lift()
-    elif not (count := _count()) or _at(0) is not _MODE:
+    elif compat.HAS_MODES and (not (count := _count()) or _at(0) is not _MODE):
         if thread.end is None:
             thread.end = _ThreadEnd()
         above = [_pop() for _ in range(count)] if count else ()
@@ -253,22 +258,27 @@ def _with_lengths_on_host(function: Function, args: Any, kwargs: dict[str, Any])
 
 @first_request.defers
 def install(patches: Patches) -> None:
-    for member in filter(None, (getattr(Tensor, name, None) for name in _FACTS)):
+    for member in filter(None, (getattr(Tensor, name, None) for name in FACTS)):
         _facts.add(member if callable(member) else member.__get__)
     _unusual.update(_facts)
     add_rule(patches, _with_lengths_on_host, *compat.PACKING)
     add_rule(patches, _like_first, Tensor.reshape_as)
     add_rule(patches, as_it_is, compat.shape_as_tensor, Tensor.__deepcopy__, Tensor.__reduce_ex__)
+    warning_sites.install(patches)
+    if compat.HAS_MODES:
+        _make_room_for_mode(patches)
+    patches.on_undo(lambda: _switch(False))
+    tracking.has_met_autocast |= _any_autocast()
+    _switch(True)
+
+
+def _make_room_for_mode(patches: Patches) -> None:
     for name in _SYMBOLS:
         patches.around(Tensor, f"__{name}__", _shortcut)
-    warning_sites.install(patches)
     patches.wrap(threading.Thread, "_bootstrap_inner", _begin_thread)
     # torch's fused attention layers ask this, and would leave their fast path, which also zeroes the padding.
     patches.wrap(torch.overrides, "has_torch_function", _call_untracked, rebind=False)
     patches.on_import("torch.utils._device", lambda module: _patch_context(patches, module.DeviceContext))
-    patches.on_undo(lambda: _switch(False))
-    tracking.has_met_autocast |= _any_autocast()
-    _switch(True)
 
 
 def _patch_context(patches: Patches, context: type) -> None:
@@ -289,4 +299,5 @@ def _begin_thread(wrapped: Function, _: Any, args: Any, kwargs: dict[str, Any]) 
 def _switch(is_on: bool) -> None:
     tracking.is_on = is_on
     update_thread()
-    threads.call_in_others(update_thread)
+    if compat.HAS_MODES:
+        threads.call_in_others(update_thread)

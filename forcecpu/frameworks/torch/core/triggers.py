@@ -13,7 +13,7 @@ from ....rules import scope
 from .. import compat
 from . import devices
 
-REDUCED = frozenset((torch.float16, torch.bfloat16, torch.complex32))
+REDUCED = frozenset((torch.float16, torch.bfloat16, compat.COMPLEX_HALF))
 
 first_request = Trigger()
 """A request has been redirected. Until then every tensor is a host tensor."""
@@ -35,9 +35,9 @@ def request(kind: str, api: str, device: str | None, nbytes: int | None = None) 
 
 def notice(dtype: torch.dtype) -> None:
     """The program has a tensor of `dtype`."""
-    if dtype in REDUCED and (not first_half.fired or dtype is torch.complex32) and policy.on_cpu():
+    if dtype in REDUCED and (not first_half.fired or dtype is compat.COMPLEX_HALF) and policy.on_cpu():
         first_half.fire()
-        if dtype is torch.complex32:
+        if dtype is compat.COMPLEX_HALF:
             first_complex_half.fire()
 
 

@@ -71,7 +71,7 @@ def _from_all(value: Any, group: Any) -> list[Any]:
 
 
 def _reduced(tensor: Any, op: Any, group: Any) -> Any:
-    name = next((name for name in _COMBINE if op == getattr(dist.ReduceOp, name)), None)
+    name = next((name for name in _COMBINE if op == getattr(dist.ReduceOp, name, None)), None)
     if name is None:
         raise RuntimeError(f"gloo cannot reduce {tensor.dtype} with {op}")
     parts = _from_all(tensor, group)

@@ -124,7 +124,7 @@ def _parallel_apply(modules: Any, inputs: Any, kwargs_tup: Any = None, devices: 
     if any(len(column) != len(modules) for column in columns):
         raise AssertionError(f"parallel_apply needs inputs, keywords and a device for each of {len(modules)} modules")
     # Like torch, this passes on that autocast is enabled, and not its dtype.
-    modes = torch.is_inference_mode_enabled(), torch.is_grad_enabled(), torch.is_autocast_enabled()
+    modes = compat.is_inferring(), torch.is_grad_enabled(), torch.is_autocast_enabled()
     calls = [(module, args, kwargs, index_of(device), *modes) for module, args, kwargs, device in zip(*columns)]
     # A dispatch mode, such as that of fake tensors, belongs to this thread.
     if len(calls) <= 1 or compat.dispatch_mode_count():
@@ -141,8 +141,8 @@ def _run_replica(module: Any, args: Any, kwargs: Any, gpu: int, infers: bool, ne
     args = args if isinstance(args, (list, tuple)) else (args,)
     previous, state.thread.gpu_index = state.thread.gpu_index, gpu
     try:
-        autocast = torch.autocast("cuda") if autocasts else contextlib.nullcontext()
-        with torch.inference_mode(infers), torch.set_grad_enabled(needs_grad), autocast:
+        autocast = compat.gpu_autocast() if autocasts else contextlib.nullcontext()
+        with compat.inference_mode(infers), torch.set_grad_enabled(needs_grad), autocast:
             return module(*args, **kwargs)
     finally:
         state.thread.gpu_index = previous

@@ -43,6 +43,7 @@ def _install_for_gpu_tensors(patches: Patches) -> None:
     # This only checks that the layers are on a GPU, and counts them for torch's own telemetry.
     patches.redirect(ddp, "_passing_sync_batchnorm_handle", nothing, optional=True)
     patches.redirect(torch.nn.parallel.distributed, "_to_kwargs", _ddp_inputs, optional=True, rebind=False)
+    patches.redirect(ddp, "to_kwargs", _ddp_inputs, optional=True)
     patches.wrap(dist, "destroy_process_group", _destroy)
 
 

@@ -34,7 +34,7 @@ def install(patches: Patches) -> None:
 
 def _wrap_forward(original: Any) -> Any:
     def forward(self: Any, input: Any) -> Any:
-        if not (self.training and dist.is_initialized() and dist.get_world_size(self.process_group) > 1):
+        if not (self.training and dist.is_initialized() and dist.get_world_size(_group(self)) > 1):
             return compat.BatchNorm.forward(self, input)
         self._check_input_dim(input)
         return _normalise(self, input)
@@ -42,19 +42,23 @@ def _wrap_forward(original: Any) -> Any:
     return forward
 
 
+def _group(layer: Any) -> Any:
+    return dist.group.WORLD if layer.process_group is None else layer.process_group
+
+
 def _normalise(layer: Any, batch: Any) -> Any:
     values = batch.to(torch.promote_types(batch.dtype, torch.float32))
     axes = [0, *range(2, batch.dim())]
     per_channel = [1, -1] + [1] * (batch.dim() - 2)
     own_count = torch.tensor([batch.numel() // batch.shape[1]], dtype=torch.float64)
-    totals = _SumOverRanks.apply(torch.cat([values.sum(axes).double(), own_count]), layer.process_group)
+    totals = _SumOverRanks.apply(torch.cat([values.sum(axes).double(), own_count]), _group(layer))
     count = int(totals[-1])
     if count < 2:
         raise ValueError(f"Expected more than 1 value per channel when training, got input size {count}")
     mean = (totals[:-1] / count).to(values.dtype)
     # A second pass, since the mean of the squares loses the variance of data far from zero.
     centred = values - mean.view(per_channel)
-    variance = _SumOverRanks.apply(centred.square().sum(axes), layer.process_group) / count
+    variance = _SumOverRanks.apply(centred.square().sum(axes), _group(layer)) / count
     if layer.track_running_stats:
         _update_running_statistics(layer, mean, variance * count / (count - 1))
     result = centred * torch.rsqrt(variance + layer.eps).view(per_channel)

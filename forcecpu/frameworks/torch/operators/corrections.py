@@ -15,7 +15,7 @@ from ..core.dispatch import Kernel, Kernels, operator
 from ..core.tracking import run_on
 from ..precision.missing_kernels import retrying
 
-_is_cpu = compat.TensorBase.is_cpu.__get__
+_is_cpu = compat.is_cpu
 
 
 def correct(kernels: Kernels, names: str, applies: Callable[[Any], bool], correction: Kernel) -> None:

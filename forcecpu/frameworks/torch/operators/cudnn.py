@@ -10,6 +10,7 @@ import torch
 
 from ....patching.patches import Patches
 from ...common.stubs import refusing
+from .. import compat
 from ..core.stubs import Stubs
 from ..core.triggers import first_request
 
@@ -60,5 +61,5 @@ def install(patches: Patches) -> None:
 
 
 def _call_twin(name: str, /, *args: Any, **kwargs: Any) -> Any:
-    parameters = getattr(torch.ops.aten, name).default._schema.arguments[len(args) :]
+    parameters = compat.schema_of(name).arguments[len(args) :]
     return _TWINS[name](*args, *(kwargs.get(parameter.name, kwargs.get("input")) for parameter in parameters))

@@ -31,9 +31,9 @@ class _Region:
 
 
 def install(patches: Patches) -> None:
-    patches.redirect(torch.autocast, "__init__", _init)
-    patches.wrap(torch.autocast, "__enter__", _enter)
-    patches.wrap(torch.autocast, "__exit__", _exit)
+    patches.redirect(compat.Autocast, "__init__", _init)
+    patches.wrap(compat.Autocast, "__enter__", _enter)
+    patches.wrap(compat.Autocast, "__exit__", _exit)
     first_request.add(patches, _begin)
 
 
@@ -68,14 +68,15 @@ def _answer_for_gpu_tensors(patches: Patches) -> None:
 
 
 def _init(wrapped: Any, context: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    given = {**dict(zip(("device_type", "dtype", "enabled", "cache_enabled"), args)), **kwargs}
-    device = given.get("device_type")
+    given = {**dict(zip(compat.AUTOCAST_PARAMETERS, args)), **kwargs}
+    device = given.get("device_type", None if compat.HAS_CPU_AUTOCAST else "cuda")
     if gpu := placement_of(device):
         device = gpu.type
     if not (isinstance(device, str) and gpu_name(device)):
         return wrapped(*args, **kwargs)
     # torch would look for the GPU, and switch the region off for good.
-    wrapped(**{**given, "device_type": "cpu", "dtype": torch.bfloat16, "enabled": False})
+    on_cpu = {"device_type": "cpu", "dtype": torch.bfloat16} if compat.HAS_CPU_AUTOCAST else {}
+    wrapped(**{**given, **on_cpu, "enabled": False})
     context.device = device if autocast_flags.is_known(device) else "cuda"
     context.fast_dtype = given.get("dtype") or autocast_flags.current().gpu_dtype
     context._enabled = given.get("enabled", True)
@@ -84,6 +85,8 @@ def _init(wrapped: Any, context: Any, args: tuple[Any, ...], kwargs: dict[str, A
 def _enter(wrapped: Any, context: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     tracking.has_met_autocast = True
     on_cpu, regions = policy.on_cpu(), state.thread.autocast_regions
+    if not compat.HAS_CPU_AUTOCAST:
+        context.device, context.fast_dtype = "cuda", torch.float16
     if (first_request.fired or not on_cpu) and context._enabled and gpu_name(context.device):
         policy.request("device", "torch", "torch.autocast", context.device)
     if context._enabled and context.device == "cpu":
@@ -127,7 +130,7 @@ def _set_gpu(enabled: bool, dtype: torch.dtype) -> None:
         first_autocast.fire()
     autocast_flags.set_gpu(enabled, dtype)
     if placement.thread.running or placement.thread.is_compiled or autocast_flags.is_shared():
-        autocast_flags.set_cpu(enabled, dtype)
+        autocast_flags.lend_to_gpu(enabled, dtype)
 
 
 def _set_by_hand(wrapped: Callable[..., None], _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:

@@ -18,16 +18,11 @@ from ..core.dispatch import Kernel, Kernels, cast, operator, registered_for
 from ..core.placement import thread
 from ..core.triggers import first_autocast
 from . import hardware
+from .autocast_lists import ACCUMULATED, LOWERED, PROMOTED
 
 Arguments = Tuple[Tuple[Any, ...], Dict[str, Any]]
 Policy = Callable[[Tuple[Any, ...], Dict[str, Any]], Arguments]
 
-_LOWERED = re.compile(
-    r"_?convolution|conv(_transpose)?\dd|conv_tbc|prelu|add(mm|mv|r|bmm)|matmul|einsum|mm|mv|linear|b(addb)?mm"
-    r"|chain_matmul|linalg_(vecdot|multi_dot)|(lstm|gru|rnn_tanh|rnn_relu)(_cell)?|scaled_dot_product_attention"
-)
-_PROMOTED = re.compile(r"addc(div|mul)|atan2|bilinear|cross|v?dot|grid_sampler|index_put|tensordot|scatter_add")
-_ACCUMULATED = re.compile(r"(cum)?(sum|prod)|(log_)?softmax|linalg_(vector|matrix)_norm")
 _CUDA_KERNELS = re.compile(r"_?cudnn_|_thnn_fused_|_scaled_dot_product_")
 # A GPU lowers these further down, inside cuDNN.
 _RECURRENT = [f"{cell}.{form}" for cell in ("lstm", "gru", "rnn_tanh", "rnn_relu") for form in ("input", "data")]
@@ -59,15 +54,15 @@ def install(patches: Patches) -> None:
 
 def _policy(family: str, on_gpu: bool, on_cpu: bool) -> Policy | None:
     """None leaves the operator to torch."""
-    if _LOWERED.fullmatch(family):
+    if LOWERED.fullmatch(family):
         return None if on_cpu and autocast_flags.cpu_takes_float16() else _lower
     if not on_gpu:
         return _as_given if _UNCAST.fullmatch(family) else _no_bfloat16 if _COMPLEX.fullmatch(family) else None
-    if _PROMOTED.fullmatch(family):
+    if PROMOTED.fullmatch(family):
         return _promote
     if on_cpu or _CUDA_KERNELS.match(family):
         return None
-    return _accumulate if _ACCUMULATED.fullmatch(family) else _to_float32
+    return _accumulate if ACCUMULATED.fullmatch(family) else _to_float32
 
 
 def _kernel(op: Any, policy: Policy, has_own: bool = False) -> Kernel:

@@ -9,6 +9,7 @@ import torch
 
 from ....patching.patches import Patches
 from .. import compat
+from ..compat import COMPLEX_HALF
 from ..core.dispatch import Kernel, Kernels, native, native_with_numbers, operator, overloads, registered_for
 from ..core.triggers import first_complex_half, first_half, first_large, first_request, notice
 from .widening import HALVES, Widened, reduced_dtype, write_back
@@ -44,7 +45,7 @@ def _install_for_half(patches: Patches) -> None:
     for op in overloads(("complex", "view_as_complex")):
         kernels.intercept(op, _watching(native(op)))
     for op in overloads(_TRANSFORMS):
-        kernels.intercept(op, _watching(retrying(op, frozenset((torch.float16, torch.complex32)))))
+        kernels.intercept(op, _watching(retrying(op, frozenset((torch.float16, COMPLEX_HALF)))))
     for op in overloads(_LACK_HALF):
         kernel = retrying(op)
         kernels.intercept(op, _watching(kernel) if "fft" in op.name() else kernel, unless_taken="fft" not in op.name())
@@ -78,7 +79,7 @@ def _computes(schema: Any) -> bool:
     return not is_view and "Tensor" in types and not any("Device" in name or "Storage" in name for name in types)
 
 
-def retrying(op: Any, dtypes: frozenset[torch.dtype] = HALVES | {torch.complex32}) -> Kernel:
+def retrying(op: Any, dtypes: frozenset[torch.dtype] = HALVES | {COMPLEX_HALF}) -> Kernel:
     """torch's own kernel, run in single precision where it refuses one of `dtypes`."""
     original = _filling_outs(op, native_with_numbers(op))
     widened = Widened(op, original)
@@ -119,8 +120,8 @@ def _filling_outs(op: Any, inner: Kernel) -> Kernel:
 def _watching(inner: Kernel) -> Kernel:
     def kernel(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
         result = inner(keys, *args, **kwargs)
-        if result.dtype is torch.complex32:
-            notice(torch.complex32)
+        if result.dtype is COMPLEX_HALF:
+            notice(COMPLEX_HALF)
         return result
 
     return kernel

@@ -6,7 +6,9 @@ stays disabled, as on any machine without one.
 
 from __future__ import annotations
 
+import inspect
 import warnings
+from collections import defaultdict
 from typing import Any
 
 import torch
@@ -28,7 +30,7 @@ def install(patches: Patches) -> None:
     patches.wrap(scaler, "scale", _scale)
     if not compat.SCALER_TAKES_DEVICE:
         module = torch.cuda.amp.grad_scaler
-        patches.redirect(module, "amp_definitely_not_available", constant(False), rebind=False)
+        patches.redirect(module, "amp_definitely_not_available", constant(False), optional=True, rebind=False)
         patches.redirect(module._MultiDeviceReplicator, "__init__", _replicator_init)
     first_request.add(patches, _wake)
 
@@ -38,13 +40,26 @@ def _init(wrapped: Any, scaler: Any, args: tuple[Any, ...], kwargs: dict[str, An
     name, on_cpu = gpu_name(device), policy.on_cpu()
     if name and on_cpu and compat.SCALER_TAKES_DEVICE:
         args, kwargs = ("cpu", *args[1:]), {key: value for key, value in kwargs.items() if key != "device"}
-    wrapped(*args, **kwargs)
+    if on_cpu and compat.SCALER_ASKS_FOR_GPU:
+        _init_without_gpu(wrapped, scaler, args, kwargs)
+    else:
+        wrapped(*args, **kwargs)
     if name and scaler._enabled:
         if first_request.fired or not on_cpu:
             policy.request("device", "torch", "torch.amp.GradScaler", name)
         else:
             scaler._enabled = False
             state.waiting_scalers[scaler] = name
+
+
+def _init_without_gpu(wrapped: Any, scaler: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """torch would disable the scaler, and keep none of its settings."""
+    settings = inspect.signature(wrapped).bind(*args, **kwargs)
+    settings.apply_defaults()
+    wrapped(enabled=False)
+    vars(scaler).update({f"_{name}": value for name, value in settings.arguments.items()})
+    scaler._scale, scaler._growth_tracker, scaler._init_growth_tracker = None, None, 0
+    scaler._per_optimizer_states = defaultdict(torch.cuda.amp.grad_scaler._refresh_per_optimizer_state)
 
 
 def _wake(patches: Patches) -> None:

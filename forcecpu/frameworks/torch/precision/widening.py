@@ -8,14 +8,15 @@ from typing import Any
 
 import torch
 
+from ..compat import COMPLEX_HALF
 from ..core.dispatch import Kernel, cast
 
 HALVES = frozenset((torch.float16, torch.bfloat16))
-WIDER = {torch.float16: torch.float32, torch.bfloat16: torch.float32, torch.complex32: torch.complex64}
+WIDER = {torch.float16: torch.float32, torch.bfloat16: torch.float32, COMPLEX_HALF: torch.complex64}
 
 _NARROWER = {
-    torch.float16: {torch.float32: torch.float16, torch.complex64: torch.complex32},
-    torch.complex32: {torch.float32: torch.float16, torch.complex64: torch.complex32},
+    torch.float16: {torch.float32: torch.float16, torch.complex64: COMPLEX_HALF},
+    COMPLEX_HALF: {torch.float32: torch.float16, torch.complex64: COMPLEX_HALF},
     torch.bfloat16: {torch.float32: torch.bfloat16},
 }
 _SINGLE = frozenset(WIDER.values())

@@ -27,14 +27,18 @@ def install(patches: Patches) -> None:
         for name in ("is_available", "is_initialized", "is_bf16_supported", "is_tf32_supported"):
             _yes_or_no(patches, stubs.module, name, stubs.device, true_once_in_use=name.endswith("supported"))
         patches.wrap(stubs.module, "device_count", partial(_count, stubs), optional=True)
-    _yes_or_no(patches, torch.backends.mps, "is_available", "mps")
+    mps = getattr(torch.backends, "mps", None)
+    if mps is not None:
+        _yes_or_no(patches, mps, "is_available", "mps")
     for module, name in (
         (torch.backends.cuda, "is_built"),
-        (torch.backends.mps, "is_built"),
+        (mps, "is_built"),
         (torch.backends.cudnn, "is_available"),
         (torch.distributed, "is_nccl_available"),
     ):
-        patches.wrap(compat.unproxied(module), name, partial(_ask_build, f"{module.__name__}.{name}"), optional=True)
+        if module is not None:
+            ask = partial(_ask_build, f"{module.__name__}.{name}")
+            patches.wrap(compat.unproxied(module), name, ask, optional=True)
     if compat.HAS_ACCELERATOR:
         patches.wrap(torch.accelerator, "current_accelerator", _current_accelerator)
     if not compat.HAS_NCCL:

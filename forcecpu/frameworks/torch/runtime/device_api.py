@@ -101,7 +101,8 @@ def _serve_module_of_device(patches: Patches) -> None:
         return getattr(torch.cuda, name)
 
     patches.wrap(torch, "get_device_module", device_module, optional=True)
-    patches.set(torch.cpu, "__getattr__", borrowed)
+    if compat.HAS_MODES:
+        patches.set(torch.cpu, "__getattr__", borrowed)
 
 
 class _Runtime(types.SimpleNamespace):

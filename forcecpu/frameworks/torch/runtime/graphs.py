@@ -105,6 +105,8 @@ class CUDAGraph:
         self._recorder: _Recorder | None = None
 
     def capture_begin(self, *args: Any, **kwargs: Any) -> None:
+        if not compat.HAS_MODES:
+            raise errors.unsupported("Capturing a CUDA graph", "It needs torch 1.13 or later.")
         self._recorder = _Recorder()
         self._recorder.__enter__()
         state.capturing.append(self._recorder)

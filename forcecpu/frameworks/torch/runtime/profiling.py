@@ -11,27 +11,41 @@ import torch
 from ....accounting import policy
 from ....patching.patches import Patches
 from ...common.stubs import nothing
+from .. import compat
 from ..core.stubs import Stubs
-
-_CPU = torch.profiler.ProfilerActivity.CPU
 
 
 def install(patches: Patches) -> None:
     # Tracing CUDA creates a context.
-    patches.redirect(torch.profiler, "supported_activities", lambda *_: {_CPU})
-    patches.wrap(torch.profiler.profile, "__init__", _profile_init)
+    patches.on_import("torch.profiler", lambda module: _patch_profiler(patches, module))
+    if not compat.HAS_MODES:
+        patches.wrap(torch.autograd.profiler.profile, "__init__", _autograd_profile_init)
     patches.on_import("torch.cuda.nvtx", lambda module: _patch_nvtx(patches, module))
     idle = {"init": nothing, "start": nothing, "stop": nothing}
     patches.on_import("torch.cuda.profiler", lambda cuda: Stubs(patches, cuda).silently(**idle, profile=nullcontext))
     patches.redirect(torch.autograd.profiler.emit_nvtx, "__enter__", _enter_disabled)
 
 
+def _patch_profiler(patches: Patches, profiler: Any) -> None:
+    patches.redirect(profiler, "supported_activities", lambda *_: {profiler.ProfilerActivity.CPU}, optional=True)
+    patches.wrap(profiler.profile, "__init__", _profile_init)
+
+
+def _autograd_profile_init(wrapped: Any, profile: Any, args: Any, kwargs: Any) -> None:
+    """Later versions go on without the GPU by themselves."""
+    given = dict(zip(("enabled", "use_cuda"), args), **kwargs)
+    if given.get("use_cuda") and policy.request("default", "torch", "torch.autograd.profiler.profile", "cuda"):
+        args, kwargs = ((args[0], False, *args[2:]), kwargs) if args[1:] else (args, {**kwargs, "use_cuda": False})
+    wrapped(*args, **kwargs)
+
+
 def _profile_init(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    cpu = torch.profiler.ProfilerActivity.CPU
     activities = list(kwargs.get("activities") or ())
-    traces_gpu = kwargs.get("use_cuda") or any(activity != _CPU for activity in activities)
+    traces_gpu = kwargs.get("use_cuda") or any(activity != cpu for activity in activities)
     # torch itself goes on without the GPU here, so this is no explicit request.
     if traces_gpu and policy.request("default", "torch", "torch.profiler.profile", "cuda"):
-        activities = [_CPU]
+        activities = [cpu]
         kwargs.pop("use_cuda", None)
     return wrapped(*args, **({**kwargs, "activities": activities} if activities else kwargs))
 

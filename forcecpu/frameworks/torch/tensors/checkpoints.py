@@ -24,33 +24,36 @@ def install(patches: Patches) -> None:
     patches.append(registry, entry)
     registry.sort()
 
-    storage = torch.UntypedStorage
+    storage = compat.Storage
     patches.wrap(storage, "cuda", partial(_upload_method, "cuda"))
     patches.wrap(storage, "mps", partial(_upload_method, "mps"), optional=True)
     patches.wrap(storage, "to", _to, optional=True)
-    patches.wrap(storage, "__new__", _new)
+    if compat.CudaStorage is None:
+        patches.wrap(storage, "__new__", _new)
+    else:
+        patches.wrap(compat.CudaStorage, "__new__", _new_of_cuda_class)
     first_request.add(patches, _keep_placement)
 
 
 def _keep_placement(patches: Patches) -> None:
-    patches.wrap(torch.UntypedStorage, "cpu", _cpu)
-    patches.wrap(torch.UntypedStorage, "clone", _clone)
+    patches.wrap(compat.Storage, "cpu", _cpu)
+    patches.wrap(compat.Storage, "clone", _clone)
 
 
 def _restore(storage: Any, location: Any) -> Any:
     """The storage has just been read from the file, so it can stand for the GPU's copy itself."""
     name = devices.gpu_name(location)
-    if name is None or not request("allocation", "torch.load", name, storage.nbytes()):
+    if name is None or not request("allocation", "torch.load", name, compat.bytes_in(storage)):
         return None
     placement.mark_storage(storage, devices.gpu_named(name))
-    if storage.is_shared():
+    if compat.HAS_MODES and storage.is_shared():
         # torch 2.4 drops this object's attributes with it, and keeps those of the one that a tensor hands out.
         placement.mark(torch.empty(0, dtype=torch.uint8, device=devices.CPU).set_(storage), devices.gpu_named(name))
     return storage
 
 
 def _copy(storage: Any, where: devices.Placement) -> Any:
-    result = torch.UntypedStorage(storage.nbytes()).copy_(storage)
+    result = compat.new_storage_like(storage).copy_(storage)
     placement.mark_storage(result, where)
     return result
 
@@ -59,7 +62,7 @@ def _upload(storage: Any, api: str, name: str) -> Any:
     gpu = devices.gpu_named(name)
     if first_request.fired and placement.of_storage(storage) is gpu:
         return storage
-    return _copy(storage, gpu) if request("allocation", api, name, storage.nbytes()) else None
+    return _copy(storage, gpu) if request("allocation", api, name, compat.bytes_in(storage)) else None
 
 
 def _upload_method(device_type: str, wrapped: Any, storage: Any, args: Any, kwargs: Any) -> Any:
@@ -99,5 +102,15 @@ def _new(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     if not request("allocation", "torch.UntypedStorage", name, nbytes):
         return wrapped(*args, **kwargs)
     result = wrapped(*args, **{**kwargs, "device": devices.CPU})
+    placement.mark_storage(result, devices.gpu_named(name))
+    return result
+
+
+def _new_of_cuda_class(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    """`torch.cuda.FloatStorage(3)`, in the versions where it is a class of its own."""
+    kind, name = args[0].__name__, devices.gpu_name(kwargs.get("device")) or "cuda"
+    result = getattr(torch, kind)(*args[1:])
+    if not request("allocation", f"torch.cuda.{kind}", name, compat.bytes_in(result)):
+        return wrapped(*args, **kwargs)
     placement.mark_storage(result, devices.gpu_named(name))
     return result

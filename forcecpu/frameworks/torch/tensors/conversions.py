@@ -19,7 +19,7 @@ from ..core.tracking import untracked
 from ..core.triggers import first_request, notice, request
 from . import transfers
 
-_REDUCING = {"half": torch.float16, "bfloat16": torch.bfloat16, "chalf": torch.complex32}
+_REDUCING = {"half": torch.float16, "bfloat16": torch.bfloat16, "chalf": compat.COMPLEX_HALF}
 _REFUSAL = "can't convert {} device type tensor to numpy. Use Tensor.cpu() to copy the tensor to host memory first."
 
 
@@ -33,7 +33,7 @@ def _install_for_gpu_tensors(patches: Patches) -> None:
     overrides.patch_method(patches, "numpy", _wrap_numpy)
     patches.wrap(torch.Tensor, "set_", _set)
     patches.wrap(torch.utils.dlpack, "from_dlpack", _from_dlpack)
-    if not compat.MODES_SEE_INDEXING:
+    if compat.HAS_MODES and not compat.MODES_SEE_INDEXING:
         index = operator("index.Tensor")
         Kernels(patches).intercept(index, functools.partial(_index, native(index)))
     for kind in placement.PLAIN:

@@ -13,6 +13,7 @@ from ....patching import c_types
 from ....patching.patches import Patches
 from ....queries import answers
 from ...common.stubs import Function
+from .. import compat
 from ..core import devices
 from ..core.devices import PICKLED_INDEX, Device, VirtualGpu, placement_of
 from ..core.triggers import first_request
@@ -51,10 +52,9 @@ def _construct(construct: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     if len(args) == 1 and not kwargs and type(args[0]) not in (str, Device) and (name := devices.gpu_name(args[0])):
         # A CPU build has no accelerator for an integer to mean.
         return construct(name)
-    device = construct(*args, **kwargs)
-    if len(args) == 2 and _read_type(device) == "cpu" and (_read_index(device) or 0) >= PICKLED_INDEX:
-        return devices.device_for[devices.gpus[_read_index(device) - PICKLED_INDEX]]
-    return device
+    if len(args) == 2 and type(args[1]) is int and args[1] >= PICKLED_INDEX and args[0] == "cpu":
+        return devices.device_for[devices.gpus[args[1] - PICKLED_INDEX]]
+    return construct(*args, **kwargs)
 
 
 def _view(device: Any) -> object:
@@ -64,7 +64,9 @@ def _view(device: Any) -> object:
 
 def _pickled(device: Any) -> Any:
     gpu = placement_of(device)
-    return (Device, ("cpu", PICKLED_INDEX + gpu.index)) if gpu else _reduce(device)
+    if gpu and compat.CPU_TAKES_INDEX:
+        return Device, ("cpu", PICKLED_INDEX + gpu.index)
+    return _reduce(_on_gpu(device))
 
 
 def _on_gpu(device: Any) -> Any:

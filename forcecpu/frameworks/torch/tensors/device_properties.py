@@ -21,7 +21,8 @@ def install_hidden(patches: Patches) -> None:
 @first_request.defers
 def install(patches: Patches) -> None:
     overrides.patch_property(patches, "device", _device)
-    overrides.patch_property(patches, "is_cpu", _is_cpu)
+    if hasattr(placement.Tensor, "is_cpu"):
+        overrides.patch_property(patches, "is_cpu", _is_cpu)
     overrides.patch_method(patches, "get_device", _get_device)
 
 

@@ -59,7 +59,7 @@ def allocate(api: str, name: str, make: Function, args: Any, kwargs: dict[str, A
             policy.request("allocation", "torch", api, name, nbytes)
         if nbytes and (isinstance(error, MemoryError) or compat.OUT_OF_HOST_MEMORY in str(error)):
             # Programs catch this, or look for its words, to try a smaller size.
-            raise torch.cuda.OutOfMemoryError(f"CUDA out of memory, with the host's in its place: {error}") from None
+            raise compat.OutOfMemoryError(f"CUDA out of memory, with the host's in its place: {error}") from None
         raise
     if logged:
         policy.request("allocation", "torch", api, name, placement.size_of(result))

@@ -14,6 +14,7 @@ from ....patching import c_types
 from ....patching.patches import Patches
 from ....patching.trigger import Trigger
 from ...common.stubs import Function
+from .. import compat
 from ..core import devices, placement
 from ..core.devices import VirtualGpu
 from ..core.dispatch import Kernel, Kernels, operator, registered_for
@@ -101,7 +102,8 @@ def default_for(index: int) -> Any:
 
 def install(patches: Patches) -> None:
     c_types.patch_call(patches, _Generator, _construct)
-    first_request.add(patches, _intercept_draws)
+    if compat.HAS_MODES:
+        first_request.add(patches, _intercept_draws)
     _first_generator.add(patches, _patch_generators)
 
 

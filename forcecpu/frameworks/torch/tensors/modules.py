@@ -24,7 +24,7 @@ def install(patches: Patches) -> None:
     for device_type in ("cuda", "xpu"):
         patches.wrap(Module, device_type, partial(_upload, device_type), optional=True)
     patches.wrap(Module, "to", _to)
-    patches.wrap(Module, "to_empty", _to_empty)
+    patches.wrap(Module, "to_empty", _to_empty, optional=True)
     patches.redirect(compat.compiled_nn, "_parse_to", _parse_to)
     scope.state.place_weights["torch"] = _place_weights
 

@@ -58,11 +58,12 @@ def _install_for_gpu_tensors(patches: Patches) -> None:
     patches.wrap(torch.serialization, "_save", _save, rebind=False)
     patches.wrap(torch.serialization, "location_tag", _note_storage, rebind=False)
     patches.wrap(torch.storage, "_load_from_bytes", _unpickle, rebind=False)
-    for kind in (torch.UntypedStorage, torch.TypedStorage):
+    for kind in {compat.Storage, compat.TypedStorage}:
         patches.wrap(kind, "__reduce__", _pickle)
-    reducers, kind = compat.process_reducers, torch.UntypedStorage
-    patches.on_undo(partial(reducers.__setitem__, kind, reducers[kind]))
-    reducers[kind] = partial(_send, reducers[kind])
+    reducers = compat.process_reducers
+    for kind in [kind for kind in reducers if issubclass(kind, compat.Storage)]:
+        patches.on_undo(partial(reducers.__setitem__, kind, reducers[kind]))
+        reducers[kind] = partial(_send, reducers[kind])
 
 
 def _save(wrapped: Any, _: Any, args: Any, kwargs: Any) -> None:
@@ -70,7 +71,8 @@ def _save(wrapped: Any, _: Any, args: Any, kwargs: Any) -> None:
     try:
         wrapped(*args, **kwargs)
         # torch numbers the storages in the order in which it first meets them.
-        indices = {f"data/{key}": gpu.index for key, gpu in enumerate(_thread.saved.values()) if gpu}
+        keyed = enumerate(_thread.saved.values()) if compat.NUMBERS_RECORDS else _thread.saved.items()
+        indices = {f"data/{key}": gpu.index for key, gpu in keyed if gpu}
     finally:
         _thread.saved = outer
     if indices:
@@ -85,7 +87,7 @@ def _note_storage(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _load(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-    if not args[0].has_record(_RECORD):
+    if not compat.has_record(args[0], _RECORD):
         return wrapped(*args, **kwargs)
     _thread.reader = _Reader(args[0])
     try:

@@ -20,7 +20,7 @@ from ..core.triggers import REDUCED, first_request, notice, request
 
 _dtype = torch.dtype
 _clone = compat.TensorBase.clone
-_is_cpu = compat.TensorBase.is_cpu.__get__
+_is_cpu = compat.is_cpu
 _to = compat.TensorBase.to
 _request = policy.request
 _TEMPORARY = compat.REFERENCES_TO_TEMPORARY
