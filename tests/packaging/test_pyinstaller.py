@@ -33,7 +33,8 @@ TORCH = """
     model = torch.nn.Linear(4, 4).cuda()
     with torch.autocast("cuda"):
         result = model(torch.ones(2, 4, device="cuda"))
-    print(result.dtype, result.is_cuda or "host")
+    if result.is_cuda:
+        print(result.dtype)
 """
 
 
@@ -121,6 +122,6 @@ def test_a_program_frozen_without_the_hook_stops(run, onedir):
 def test_a_torch_program(run):
     freeze(run, run.write("job.py", TORCH))
     outcome = logged(run, run.folder / "dist" / "job" / "job")
-    assert outcome.stdout == "torch.float16 True\n" and "could not patch" not in outcome.stderr
+    assert outcome.stdout == "torch.float16\n" and "could not patch" not in outcome.stderr
     allocations = [(each["file"], each["line"], each["bytes"]) for each in outcome.of_kind("allocation")]
     assert allocations == [("job.py", 3, 80), ("job.py", 5, 32)]
