@@ -9,7 +9,8 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import Callable, Tuple
 
 import torch
 import torchvision
@@ -21,7 +22,7 @@ from forcecpu.kernels.kernel import Kernel
 ROUNDS = 7
 SECONDS_PER_ROW = 3
 
-Row = tuple[str, Callable[[], object], Callable[[], object]]
+Row = Tuple[str, Callable[[], object], Callable[[], object]]
 vision = torch.ops.torchvision
 
 

@@ -14,8 +14,7 @@ import resource
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Callable
 
 Round = Callable[[], object]
 
