@@ -98,13 +98,16 @@ class Graph:
         starts, line, keywords = dict(dis.findlinestarts(code)), code.co_firstlineno, ()
         self._offsets: list[int] = []
         found: list[tuple[Step, int | None, int]] = []
-        for instruction in listing:
+        for before, instruction in zip([listing[0], *listing], listing):
             line = starts.get(instruction.offset) or line
             if instruction.opname == "KW_NAMES":
                 keywords = code.co_consts[instruction.arg or 0]
             steps = _translate(instruction, keywords)
             if instruction.opname == "CALL":
                 keywords = ()
+            # Before Python 3.14, entering a `with` block is no call.
+            if before.opname == "LOAD_SPECIAL" and instruction.opname == "CALL":
+                continue
             # `async with` awaits the word of `__aexit__` before it tests it, and waiting does not change that word.
             if found and found[-1][0][0] == "suppresses" and "_IF_" not in instruction.opname:
                 continue
@@ -289,8 +292,9 @@ def _translate(instruction: Instruction, keywords: tuple[str, ...]) -> list[Step
         return [("const", _COMMON_CONSTANTS[instruction.arg or 0])]
     if name == "FORMAT_VALUE":
         return [("format", 1 - effect)]
-    if name == "LOAD_SPECIAL" and instruction.argrepr == "__exit__":
-        return [("enter", None), ("other", (1, 2))]
+    if name == "LOAD_SPECIAL":
+        is_exit = instruction.argrepr.endswith("exit__")
+        return [("enter", None), ("other", (1, 1)), ("const", NULL)] if is_exit else [("other", (1, 1))]
     if name == "MAP_ADD":
         return [("build", 2), ("extend", argument)]
     if name.startswith(("BUILD_LIST_UNPACK", "BUILD_TUPLE_UNPACK", "BUILD_SET_UNPACK")):

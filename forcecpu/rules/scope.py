@@ -33,6 +33,8 @@ class _State(State):
         self.unplaced: set[str] = set()
         # By framework, whether its default device is the CPU by the program's own choice.
         self.chose_cpu: dict[str, Callable[[], bool]] = {}
+        # By framework, where it has no function modes: calls a stand-in so that tracking sees one operator.
+        self.as_one_operator: dict[str, Callable[[Any, Any, Any], Any]] = {}
         # By framework: whether a device that looks like the CPU is standing in for a GPU.
         self.stands_for_gpu: dict[str, Callable[[object], bool]] = {}
 

@@ -10,7 +10,7 @@ STEPS = (
     "compilers.dynamo",
     "compilers.compiled_calls",
     # Before the patches that go round these.
-    *("backports.functions", "backports.scripts"),
+    *("backports.functions", "backports.whole_calls"),
     "core.placement",
     *("tensors.transfers", "tensors.conversions", "tensors.modules", "tensors.sequential", "tensors.gradients"),
     *("tensors.legacy", "tensors.pinned", "tensors.defaults", "tensors.factories", "tensors.factory_kernels"),
@@ -29,10 +29,10 @@ STEPS = (
     *("precision.casting", "precision.scaler_kernels", "precision.scaler"),
     # Last, because a default dtype of half, or a region that is open at the first request, needs those kernels at once.
     *("core.triggers", "precision.autocast"),
-    # After the other patches of tensors' methods, which it leaves alone.
-    "backports.methods",
     # After every rule and patch that the mode relies on.
     "core.tracking",
+    # After the other patches of tensors' methods, which it leaves alone, and after the rules for the originals.
+    "backports.methods",
 )
 
 # It stands here because an older release could not import `compat`.

@@ -103,17 +103,18 @@ _device_of, _CPU = TensorBase.device.__get__, torch.device("cpu")
 is_nested = attrgetter("is_nested") if _has("Tensor.is_nested") else lambda tensor: False
 COMPLEX_HALF = _find("complex32")
 
-# Before 1.11 a storage has a class for each dtype, and before 1.13 for each device.
-Storage = torch.UntypedStorage if HAS_MODES else _find("storage._StorageBase")
+# Before 1.11 a storage has a class for each dtype, and before 1.12 for each device.
+_ONE_STORAGE_CLASS = _RELEASE >= (1, 12)
+Storage = _find("UntypedStorage", _find("_UntypedStorage" if _ONE_STORAGE_CLASS else "storage._StorageBase"))
 TypedStorage = _find("TypedStorage", _find("storage._TypedStorage", _find("storage.TypedStorage", Storage)))
-CudaStorage = None if HAS_MODES else _find("cuda._CudaBase")
+CudaStorage = None if _ONE_STORAGE_CLASS else _find("cuda._CudaBase")
 if _has("Tensor.untyped_storage"):
     untyped_storage = torch.Tensor.untyped_storage
 elif HAS_MODES:
     untyped_storage = lambda tensor: TensorBase._storage(tensor).untyped()  # noqa: E731
 else:
     untyped_storage = getattr(TensorBase, "_storage", None) or TensorBase.storage
-bytes_in = _find("UntypedStorage.nbytes") if HAS_MODES else lambda storage: storage.size() * storage.element_size()
+bytes_in = Storage.nbytes if _ONE_STORAGE_CLASS else lambda storage: storage.size() * storage.element_size()
 # Before this release a checkpoint's records are named after their storages' addresses.
 NUMBERS_RECORDS = _RELEASE >= (1, 9)
 is_own_memory = _find("UntypedStorage.resizable", lambda storage: True)
@@ -208,7 +209,7 @@ def has_record(archive: Any, name: str) -> bool:
 
 
 def new_storage_like(storage: Any) -> Any:
-    return (Storage if HAS_MODES else type(storage))(storage.size())
+    return (Storage if _ONE_STORAGE_CLASS else type(storage))(storage.size())
 
 
 def is_device_context(mode: object) -> bool:

@@ -9,7 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.overrides import handle_torch_function, has_torch_function_unary
+
+from ...rules import scope
+from .portable import without_autocast
 
 
 def native(kernel: Callable[..., Any]) -> Callable[..., Any]:
@@ -17,7 +19,7 @@ def native(kernel: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(kernel)
     def run(*args: Any, **kwargs: Any) -> Any:
-        with torch.no_grad(), torch.autocast("cpu", enabled=False):
+        with torch.no_grad(), without_autocast():
             return kernel(*args, **kwargs)
 
     return run
@@ -28,8 +30,10 @@ def as_one_operator(stand_in: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(stand_in)
     def call(*args: Any, **kwargs: Any) -> Any:
-        if has_torch_function_unary(None):
-            return handle_torch_function(stand_in, (), *args, **kwargs)
+        if run := scope.state.as_one_operator.get("torch"):
+            return run(stand_in, args, kwargs)
+        if torch.overrides.has_torch_function_unary(None):
+            return torch.overrides.handle_torch_function(stand_in, (), *args, **kwargs)
         return stand_in(*args, **kwargs)
 
     return call

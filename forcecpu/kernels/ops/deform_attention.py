@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from .common import gradients, native, require, require_shape, widened
+from .portable import without_nan
 
 # How many sampled values are held at once.
 _CHUNK = 1 << 22
@@ -63,7 +64,7 @@ def _pieces(
 def _attend(size: tuple[int, int], value: Tensor, locations: Tensor, weights: Tensor) -> Tensor:
     planes = value.permute(0, 2, 3, 1).flatten(0, 1).unflatten(2, size)
     # The kernel reads nothing at a location that is not finite. grid_sample would answer NaN.
-    grid = (2 * locations - 1).nan_to_num(nan=-3).clamp(-3, 3).transpose(1, 2).flatten(0, 1)
+    grid = without_nan(2 * locations - 1, -3).clamp(-3, 3).transpose(1, 2).flatten(0, 1)
     samples = functional.grid_sample(planes, grid, align_corners=False)
     sums = (samples * weights.transpose(1, 2).flatten(0, 1)[:, None]).sum(3)
     return sums.reshape(len(value), -1, sums.shape[2]).transpose(1, 2)

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from .common import native, require, require_shape, widened
+from .portable import unflatten
 
 # How many sampled values are held at once. An image is never split.
 _CHUNK = 1 << 21
@@ -143,7 +144,7 @@ class _Convolution:
             require_shape("mask", mask, (images, self.offset_groups * self.taps, *self.size))
             self.sampling.append(mask.to(self.input.dtype))
         # (groups, outputs, taps * inputs), in the order of the columns.
-        self.weight = weight.to(self.input.dtype).permute(0, 2, 3, 1).flatten(1).unflatten(0, (self.groups, -1))
+        self.weight = unflatten(weight.to(self.input.dtype).permute(0, 2, 3, 1).flatten(1), 0, (self.groups, -1))
 
     def forward(self, output: Tensor, bias: Tensor | None) -> None:
         require_shape("output", output, self.output_shape)

@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from ...accounting import errors
 from .common import gradients, native, require, require_shape, widened
+from .portable import without_nan
 
 
 @native
@@ -147,6 +148,6 @@ def _warp(image: Tensor, flow: Tensor) -> Tensor:
 
 def _pixels(image: Tensor, y: Tensor, x: Tensor) -> Tensor:
     """The pixels at whole coordinates. The border continues outwards."""
-    row, column = (axis.nan_to_num().clamp(0, size - 1).long() for axis, size in zip((y, x), image.shape[2:]))
+    row, column = (without_nan(axis).clamp(0, size - 1).long() for axis, size in zip((y, x), image.shape[2:]))
     index = (row * image.shape[3] + column).flatten(2).expand(-1, image.shape[1], -1)
     return image.flatten(2).gather(2, index).view(image.shape)

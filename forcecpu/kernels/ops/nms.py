@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from .common import native, require_shape, widened
+from .portable import stable_order
 
 _BLOCK = 192
 _AT_ONCE = 512
@@ -17,7 +18,7 @@ def nms(boxes: Tensor, scores: Tensor, threshold: float) -> Tensor:
         return torch.empty(0, dtype=torch.int64)
     require_shape("boxes", boxes, (len(boxes), 4))
     require_shape("scores", scores, (len(boxes),))
-    waiting = scores.sort(descending=True, stable=True).indices
+    waiting = stable_order(scores, descending=True)
     lows, highs = widened(boxes).index_select(0, waiting).T.split(2)
     highs = highs + 1
     remaining = torch.cat((lows, highs, (highs - lows).prod(0, keepdim=True)))

@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from . import regions
 from .common import first_maxima, native, require, widened
+from .portable import quotient, unflatten
 
 _LEAST_SIDE = 0.1
 
@@ -68,7 +69,7 @@ def ps_roi_align_backward(
     samples = regions.Samples(rois.to(grad.dtype), scale, _LEAST_SIDE, bins, sampling_ratio)
     y, x = regions.taps(samples.y, size[0]), regions.taps(samples.x, size[1])
     best, across = argmax.long(), samples.counts[:, 1, None, None, None]
-    down = torch.div(best, across, rounding_mode="trunc")
+    down = quotient(best, across)
     # Each result's own sample, among its axis's taps.
     in_y = (down + _first_samples(y)[:, None, :, None]).flatten()
     in_x = (best - down * across + _first_samples(x)[:, None, None, :]).flatten()
@@ -139,7 +140,7 @@ def _maps(features: Tensor, outputs: int, group_size: int) -> Tensor:
     """(images, outputs, cells, height, width)"""
     needed = outputs * group_size**2
     require(features.dim() == 4 and features.shape[1] >= needed, f"features must be (N, {needed}, H, W)")
-    return widened(features[:, :needed]).unflatten(1, (outputs, -1))
+    return unflatten(widened(features[:, :needed]), 1, (outputs, needed // outputs))
 
 
 def _normalised(position: Tensor, size: int) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from .common import require
+from .portable import stable_order, without_nan
 
 
 class Taps(NamedTuple):
@@ -31,14 +32,15 @@ class Samples:
     def __init__(self, rois: Tensor, scale: float, least_side: float, bins: Sequence[int], sampling_ratio: int) -> None:
         corners = rois[:, [2, 1, 4, 3]] * scale
         starts = corners[:, :2]
-        steps = torch.fmax(corners[:, 2:] - starts, rois.new_tensor(least_side)) / rois.new_tensor(bins)
+        steps = without_nan(corners[:, 2:] - starts, least_side).clamp(min=least_side) / rois.new_tensor(bins)
         self.counts = steps.ceil().long() if sampling_ratio <= 0 else torch.full(steps.shape, sampling_ratio)
         self.y, self.x = map(_positions, starts.unbind(1), steps.unbind(1), self.counts.unbind(1), bins)
 
     def groups(self) -> Iterator[tuple[Tensor, int, int]]:
         """The regions that have the same numbers of samples down and across a bin, with those numbers."""
-        kinds, order = (self.counts[:, 0] * (1 << 31) + self.counts[:, 1]).sort(stable=True)
-        kinds, sizes = kinds.unique_consecutive(return_counts=True)
+        kinds = self.counts[:, 0] * (1 << 31) + self.counts[:, 1]
+        order = stable_order(kinds)
+        kinds, sizes = kinds[order].unique_consecutive(return_counts=True)
         for kind, chosen in zip(kinds.tolist(), order.split(sizes.tolist())):
             yield chosen, *divmod(kind, 1 << 31)
 
@@ -57,7 +59,7 @@ def is_outside(position: Tensor, size: int) -> Tensor:
 def taps(position: Tensor, size: int) -> Taps:
     counts = ~is_outside(position, size)
     position = position.clamp(0, size - 1)
-    low = position.nan_to_num().long()
+    low = without_nan(position).long()
     fraction = position - low
     pixels = torch.stack((low, (low + 1).clamp(max=size - 1)), -1)
     return Taps(pixels, torch.stack(((1 - fraction) * counts, fraction * counts), -1))

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from . import regions
 from .common import first_maxima, gather_sums, native, require, require_shape, scatter_sums, widened
+from .portable import quotient, without_nan
 
 # How many results are held at once, so that they are still in the cache when they are transposed.
 _CHUNK = 1 << 18
@@ -72,11 +73,12 @@ def roi_pool_forward(input: Tensor, rois: Tensor, scale: float, height: int, wid
     for chosen, longest in _of_like_size(last.amax((1, 2)) + 1, output[0].numel()):
         # Smaller bins repeat their last pixel, which changes neither the maximum nor its first place.
         steps, across = torch.minimum(torch.arange(longest), last[chosen]), widths[chosen]
-        lines = torch.div(steps, across, rounding_mode="trunc")
+        lines = quotient(steps, across)
         batches.append((chosen, lines.mul_(size[1] - across).add_(steps).add_(first[chosen])))
     table, all_rows = _table(features, torch.cat([pixels.flatten() for _, pixels in batches]))
     # The kernel's comparison passes over NaN.
-    table.nan_to_num_(torch.finfo(table.dtype).min, torch.inf)
+    lowest = torch.finfo(table.dtype).min
+    table = without_nan(table, lowest).clamp_(min=lowest)
     for (chosen, pixels), rows in zip(batches, all_rows.split([pixels.numel() for _, pixels in batches])):
         maxima, indices = first_maxima(table.index_select(0, rows).view(-1, pixels.shape[2], channels))
         empty = is_empty[chosen]

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from .common import widened
+from .portable import without_autocast
 
 
 def memory_efficient_attention(
@@ -28,7 +29,7 @@ def memory_efficient_attention(
     q, k, v = (widened(tensor).movedim(1, -2) for tensor in (query, key, value))
     if scale is not None:
         q = q * (scale * q.shape[-1] ** 0.5)
-    with torch.autocast("cpu", enabled=False):
+    with without_autocast():
         if any(kind.__name__ == "BlockDiagonalMask" for kind in type(attn_bias).__mro__):
             output = _attend_in_blocks(q, k, v, attn_bias, p)
         elif type(attn_bias).__name__ == "LowerTriangularMask" and _has_fused_attention():

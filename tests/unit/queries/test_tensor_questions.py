@@ -8,6 +8,7 @@ DECIDING = [
     "if tensor.is_cuda:\n    kernel()",
     "if not tensor.is_cuda:\n    work()",
     "if tensor.is_cuda:\n    kernel()\nwork()",
+    "if tensor.is_cuda:\n    kernel()\nelse:\n    with args.lock:\n        pass",
     "if tensor.is_cuda and args.cuda:\n    kernel()\nwork()",
     "if tensor.is_cuda:\n    kernel()\nif not tensor.is_cuda:\n    work()",
     "tensor.is_cuda and kernel()",

@@ -50,28 +50,37 @@ def _kernel(name: str, original: Function) -> Function:
 def _in_any_dtype(name: str, kernel: Function, /, *args: Any, **kwargs: Any) -> Any:
     """The CPU has few kernels for half, and those add in half. On a GPU's behalf they are never used."""
     on_gpu = thread.running or autocast_flags.is_shared()
-    is_cast = on_gpu and _is_casting()
-    if is_cast:
+    if on_gpu and _is_casting():
         args, kwargs = casting.cast_arguments(name, args, kwargs)
     half = _half_among((*args, *kwargs.values()))
     if half is None:
         return kernel(*args, **kwargs)
-    if not on_gpu:
+    if name == "__getitem__" and not _gathers(args[1]):
+        return kernel(*args)
+    # Picking rows is exact, and a table is large. Only their gradient is a sum.
+    if not on_gpu or (name in schemas.PICKING and not (torch.is_grad_enabled() and args and args[0].requires_grad)):
         try:
             return kernel(*args, **kwargs)
         except RuntimeError as error:
             if not compat.DTYPE_REFUSAL.search(str(error)):
                 raise
-    return widening.call(name, partial(_without_autocast, kernel) if is_cast else kernel, args, kwargs, half, torch.float32)
+    # A method written in Python calls wrapped operators, which would lower its arguments again.
+    return widening.call(name, partial(without_autocast, kernel), args, kwargs, half, torch.float32)
 
 
-def _without_autocast(kernel: Function, /, *args: Any, **kwargs: Any) -> Any:
-    """A method written in Python calls wrapped operators, which would lower its arguments again."""
+def without_autocast(kernel: Function, /, *args: Any, **kwargs: Any) -> Any:
+    was_casting = _is_casting()
     try:
         compat.C.set_autocast_enabled(False)
         return kernel(*args, **kwargs)
     finally:
-        compat.C.set_autocast_enabled(True)
+        compat.C.set_autocast_enabled(was_casting)
+
+
+def _gathers(index: Any) -> bool:
+    """Any other index gives a view."""
+    parts = index if isinstance(index, tuple) else (index,)
+    return any(isinstance(part, list) or getattr(part, "ndim", 0) for part in parts)
 
 
 def _half_among(values: tuple[Any, ...]) -> Any:

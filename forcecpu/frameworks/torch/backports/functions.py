@@ -42,7 +42,8 @@ def _install(patches: Patches) -> None:
     _wrap_all(patches, compat.compiled_nn)
     for module in _MODULES:
         patches.on_import(module, partial(_wrap_all, patches))
-    patches.wrap(compat.C, "_jit_get_operation", _get_operation)
+    for name in ("_jit_get_operation", "_get_operation_overload"):
+        patches.wrap(compat.C, name, _get_operation, optional=True)
 
 
 def _wrap_all(patches: Patches, module: Any) -> None:

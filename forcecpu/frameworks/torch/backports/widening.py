@@ -53,7 +53,8 @@ def call(name: str, function: Function, args: Any, kwargs: dict[str, Any], narro
 
     is_narrow = _gives(narrow, wide, name, (*args, *kwargs.values()))
     result = function(*map(argument, args), **{key: argument(value) for key, value in kwargs.items()})
-    outputs = list(tensors_in([kwargs.get("out"), args[0] if name.endswith("_") and args else None]))
+    in_place = name.endswith("_") and not name.endswith("__")
+    outputs = list(tensors_in([kwargs.get("out"), args[0] if in_place and args else None]))
     statistics = args[_STATISTICS.get(name, slice(0))]
     for tensor, copy, version in copies.values():
         if any(tensor is each for each in statistics):
@@ -61,13 +62,14 @@ def call(name: str, function: Function, args: Any, kwargs: dict[str, Any], narro
         elif _version(copy) != version or any(tensor is each for each in outputs):
             _copy(tensor if tensor.shape == copy.shape else tensor.resize_(copy.shape), copy)
     originals = {id(copy): tensor for tensor, copy, _ in copies.values()}
+    narrower = {wide: narrow, torch.float64: torch.float32} if narrow.is_complex else {wide: narrow}
     given = list(tensors_in((*args, *kwargs.values())))
 
     def restore(tensor: Any) -> Any:
         if id(tensor) in originals:
             return originals[id(tensor)]
         is_new = not any(tensor is each for each in given)
-        return cast(tensor, narrow) if is_narrow and is_new and tensor.dtype is wide else tensor
+        return cast(tensor, narrower[tensor.dtype]) if is_narrow and is_new and tensor.dtype in narrower else tensor
 
     return converted(result, restore)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..common import require, require_shape, widened
+from ..portable import without_autocast
 
 _QUERIES_AT_ONCE = 512
 
@@ -47,9 +49,9 @@ def attend(q: Tensor, k: Tensor, v: Tensor, slopes: Tensor | None, options: Opti
     # Queries before `first` have no key to look at. Their output is zero.
     first = min(max(-shift - right, 0), queries) if keys else queries
     output = [q[:, :, :first] @ k[:, :, :0].transpose(2, 3) @ v[:, :, :0]]
-    lse = [q.new_full((batch, heads, first), torch.inf)]
+    lse = [q.new_full((batch, heads, first), math.inf)]
     is_plain = slopes is None and left == unlimited and not _needs_scores(options)
-    with torch.autocast("cpu", enabled=False):
+    with without_autocast():
         if is_plain and first < queries and (right == unlimited or first + shift + right == 0):
             rest = q[:, :, first:]
             output.append(
@@ -64,7 +66,7 @@ def attend(q: Tensor, k: Tensor, v: Tensor, slopes: Tensor | None, options: Opti
             seen = slice(max(start + shift - left, 0), min(stop + shift + right, keys))
             ahead = torch.arange(seen.start, seen.stop) - torch.arange(start + shift, stop + shift)[:, None]
             bias = q.new_zeros(ahead.shape) if slopes is None else -slopes.to(q.dtype)[..., None, None] * ahead.abs()
-            bias = bias.masked_fill((ahead < -left) | (ahead > right), -torch.inf)
+            bias = bias.masked_fill((ahead < -left) | (ahead > right), -math.inf)
             block = _biased(q[:, :, start:stop], k[:, :, seen], v[:, :, seen], bias, options)
             output.append(block[0])
             lse.append(block[1])

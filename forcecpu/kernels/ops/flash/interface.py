@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from ....accounting import errors
 from ..common import require
+from ..portable import lengths_of
 from .attention import Options, attend
 
 
@@ -120,7 +121,7 @@ def _variable_length(
     if block_table is None:
         keys, values = _sequences(k, key_bounds), _sequences(v, key_bounds)
     else:
-        lengths = key_bounds.diff().tolist()
+        lengths = lengths_of(key_bounds).tolist()
         keys, values = ([t[pages.long()].flatten(0, 1)[:n] for pages, n in zip(block_table, lengths)] for t in (k, v))
     results = []
     for index, sequence in enumerate(zip(_sequences(q, query_bounds), keys, values)):
@@ -133,7 +134,7 @@ def _variable_length(
 
 
 def _sequences(tokens: Tensor, bounds: Tensor) -> Sequence[Tensor]:
-    lengths = [int(bounds[0]), *bounds.diff().tolist(), len(tokens) - int(bounds[-1])]
+    lengths = [int(bounds[0]), *lengths_of(bounds).tolist(), len(tokens) - int(bounds[-1])]
     require(min(lengths) >= 0, f"cu_seqlens must rise from 0 to at most the {len(tokens)} tokens given")
     return tokens.split(lengths)[1:-1]
 

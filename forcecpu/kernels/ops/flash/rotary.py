@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ..common import require, widened
+from ..portable import lengths_of
 
 
 def apply_rotary(
@@ -24,7 +25,7 @@ def apply_rotary(
         positions = offsets.reshape(-1, 1) + torch.arange(x.shape[1])
     else:
         bounds = cu_seqlens.long()
-        shifts = (offsets - bounds[:-1]).repeat_interleave(bounds.diff())
+        shifts = (offsets - bounds[:-1]).repeat_interleave(lengths_of(bounds))
         positions = shifts + torch.arange(len(x))
     result = rotated(x, cos, -sin if conjugate else sin, positions, interleaved)
     if not inplace:
