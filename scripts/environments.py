@@ -15,12 +15,12 @@ A requirements file may have these lines:
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import hashlib
 import os
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -40,38 +40,55 @@ def python(name: str) -> Path:
     options = [word for words in _directives(listed, "pip") for word in words]
     (version,) = name.split("-")[1:] if is_quick else next(iter(_directives(listed, "python")), [OWN_VERSION])
     folder = HOME / name
-    interpreter = folder / "bin" / "python"
+    interpreter = interpreter_in(folder)
     scripts = [ROOT / script for (script,) in _directives(listed, "run")]
     # An editable install holds copies of the start-up files.
     copied = [ROOT / "pyproject.toml", *sorted((ROOT / "forcecpu" / "_startup").glob("*.*"))]
-    project = str(ROOT) + "".join(path.read_text() for path in copied)
+    project = str(ROOT) + "".join(path.read_text(encoding="utf-8") for path in copied)
 
     def pip(*arguments: str | Path) -> None:
-        _run(interpreter, "-m", "pip", "install", "--quiet", *arguments)
+        run(interpreter, "-m", "pip", "install", "--quiet", *arguments)
 
     def install_requirements() -> None:
         pip(*options, "-r", requirements)
         for arguments in _directives(listed, "then"):
             pip(*options, *arguments)
         for script in scripts:
-            _run(interpreter, script)
+            run(interpreter, script)
 
     with locked(folder.name):
         if not interpreter.exists():
-            _run(_base_python(version), "-m", "venv", "--clear", folder)
+            run(_base_python(version), "-m", "venv", "--clear", folder)
         recipe = listed + "".join(script.read_text() for script in scripts)
-        _once(folder / "requirements.stamp", recipe, install_requirements)
-        _once(folder / "project.stamp", project, lambda: pip("--no-deps", "--editable", ROOT))
+        once(folder / "requirements.stamp", recipe, install_requirements)
+        once(folder / "project.stamp", project, lambda: pip("--no-deps", "--editable", ROOT))
     return interpreter
+
+
+def interpreter_in(venv: Path) -> Path:
+    return venv / "Scripts" / "python.exe" if os.name == "nt" else venv / "bin" / "python"
 
 
 @contextlib.contextmanager
 def locked(name: str) -> Iterator[None]:
     """Keeps two processes from building `name` at once."""
     HOME.mkdir(parents=True, exist_ok=True)
-    with open(HOME / f"{name}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with open(HOME / f"{name}.lock", "a") as lock:
+        _wait_for(lock.fileno())
         yield
+
+
+def _wait_for(lock: int) -> None:
+    if sys.platform != "win32":
+        import fcntl
+
+        return fcntl.flock(lock, fcntl.LOCK_EX)
+    import msvcrt
+
+    while True:
+        with contextlib.suppress(PermissionError):
+            return msvcrt.locking(lock, msvcrt.LK_NBLCK, 1)
+        time.sleep(1)
 
 
 def _base_python(version: str) -> str | Path:
@@ -84,17 +101,18 @@ def _base_python(version: str) -> str | Path:
     if not shutil.which("micromamba"):
         raise RuntimeError(f"these tests need python{version} on the PATH, or micromamba to install it with")
     prefix = HOME / f"python-{version}"
+    interpreter = prefix / ("python.exe" if os.name == "nt" else "bin/python")
     with locked(prefix.name):
-        if not (prefix / "bin" / "python").exists():
-            _run("micromamba", "create", "--yes", "--prefix", prefix, "--channel", "conda-forge", f"python={version}")
-    return prefix / "bin" / "python"
+        if not interpreter.exists():
+            run("micromamba", "create", "--yes", "--prefix", prefix, "--channel", "conda-forge", f"python={version}")
+    return interpreter
 
 
 def _directives(listed: str, name: str) -> list[list[str]]:
     return [line.split()[2:] for line in listed.splitlines() if line.startswith(f"# {name}:")]
 
 
-def _once(stamp: Path, inputs: str, action: Callable[[], None]) -> None:
+def once(stamp: Path, inputs: str, action: Callable[[], None]) -> None:
     digest = hashlib.sha256(inputs.encode()).hexdigest()
     if not stamp.exists() or stamp.read_text() != digest:
         print(f"installing {stamp.stem} into {stamp.parent}", file=sys.stderr, flush=True)
@@ -102,11 +120,11 @@ def _once(stamp: Path, inputs: str, action: Callable[[], None]) -> None:
         stamp.write_text(digest)
 
 
-def _run(*command: str | Path) -> None:
+def run(*command: str | Path) -> None:
     environ = {name: value for name, value in os.environ.items() if not name.startswith("FORCECPU")}
     # Optimising the packages that come as source takes minutes and gains the tests nothing.
     environ.setdefault("CFLAGS", "-O0")
-    done = subprocess.run(command, env=environ, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    done = subprocess.run(command, env=environ, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace")
     if done.returncode:
         raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{done.stdout[-4000:]}")
 

@@ -3,7 +3,8 @@
 usage: python scripts/test.py [--quick | --heavy | --suite NAME] [PATH...] [PYTEST OPTIONS...]
 
 One run of pytest, from the small environment, has the tests that need no framework and those that start fresh
-processes. Then each suite of tests/harness/suites.py is run by its own environment's pytest.
+processes. Then each suite of tests/harness/suites.py is run by its own environment's pytest. The last run is that of
+tests/windows, which on Linux is under Wine.
 """
 
 from __future__ import annotations
@@ -19,12 +20,13 @@ from xml.etree import ElementTree
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
-from scripts import environments  # noqa: E402
-from tests.harness import gpu, suites  # noqa: E402
+from scripts import environments, wine  # noqa: E402
+from tests.harness import gpu, suites, systems  # noqa: E402
 from tests.harness.runner import clean_environment  # noqa: E402
 
 QUICK = "not (framework or gpu_build or library or packaging or heavy)"
 NO_TESTS_COLLECTED = 5
+WINDOWS = "windows"
 TAKE_A_PATH = ("--ignore", "--ignore-glob", "--deselect")
 
 
@@ -56,8 +58,11 @@ def plan(ours: argparse.Namespace, targets: list[str]) -> dict[str | None, list[
     """What each run of pytest is given, by its suite. None is the run from the small environment."""
     targets = targets or [str(suites.TESTS)]
     runs: dict[str | None, list[str]] = {}
+    folder = suites.TESTS / WINDOWS
+    for_windows = [target for target in targets if folder in (_file(target), *_file(target).parents)]
     if not ours.suite:
-        runs[None] = [target for target in targets if _file(target) not in suites.forked_files()]
+        others = [target for target in targets if target not in for_windows]
+        runs[None] = [target for target in others if _file(target) not in suites.forked_files()]
     for name in [] if ours.quick or ours.heavy else ours.suite or suites.SUITES:
         files = [suites.PARENT_TESTS, *suites.SUITES[name].files()]
         chosen = [target for target in targets if _file(target) in files]
@@ -66,6 +71,8 @@ def plan(ours: argparse.Namespace, targets: list[str]) -> dict[str | None, list[
         if chosen and not any("::" in target for target in chosen):
             chosen.insert(0, str(suites.PARENT_TESTS))
         runs[name] = list(dict.fromkeys(chosen))
+    if not (ours.quick or ours.heavy or ours.suite):
+        runs[WINDOWS] = [str(folder)] if str(suites.TESTS) in targets else for_windows
     return {name: chosen for name, chosen in runs.items() if chosen}
 
 
@@ -73,27 +80,39 @@ def _file(target: str) -> Path:
     return Path(target.partition("::")[0])
 
 
-def run_pytest(suite: str | None, arguments: list[str]) -> Counter[str]:
+def run_pytest(suite: str | None, arguments: list[str], targets: list[str]) -> Counter[str]:
     """Counts the tests passed, failed and skipped. A run that breaks down counts as a failure."""
     print(f"\n== {suite or 'small environment'}", flush=True)
-    environ = clean_environment(FORCECPU_ENVS=environments.HOME)
     with tempfile.TemporaryDirectory() as folder:
         results = Path(folder) / "results.xml"
         try:
-            python = environments.python(suites.SUITES[suite].venv if suite else "quick")
-            command = [python, "-m", "pytest", *arguments, f"--junitxml={results}"]
-            if suite:
-                command = gpu.beside(Path(folder) / "gpu.log", *command, f"--suite={suite}")
+            if suite == WINDOWS and not systems.WINDOWS:
+                status = _under_wine(arguments, targets, results)
+            else:
+                status = _here(suite, [*arguments, *targets], results)
         except (RuntimeError, subprocess.CalledProcessError) as error:
             print(error, flush=True)
             return Counter(failed=1)
-        status = subprocess.run(command, cwd=ROOT, env=environ).returncode
         cases = ElementTree.parse(results).iter("testcase") if results.exists() else ()
         counts = Counter(map(_verdict, cases))
     if status not in (0, NO_TESTS_COLLECTED) and not counts["failed"]:
         counts["failed"] = 1
     counts["collected"] = status != NO_TESTS_COLLECTED
     return counts
+
+
+def _here(suite: str | None, arguments: list[str], results: Path) -> int:
+    is_forked = suite in suites.SUITES
+    python = environments.python(suites.SUITES[suite].venv if is_forked else "quick")
+    command = [python, "-m", "pytest", *arguments, f"--junitxml={results}"]
+    if is_forked:
+        command = gpu.beside(results.with_name("gpu.log"), *command, f"--suite={suite}")
+    return subprocess.run(command, cwd=ROOT, env=clean_environment(FORCECPU_ENVS=environments.HOME)).returncode
+
+
+def _under_wine(arguments: list[str], targets: list[str], results: Path) -> int:
+    in_the_copy = [str(Path(target).relative_to(ROOT)) for target in targets]
+    return wine.pytest(wine.DEFAULT_PYTHON, [*arguments, *in_the_copy, f"--junitxml={wine.on_windows(results)}"])
 
 
 def _verdict(case: ElementTree.Element) -> str:
@@ -104,14 +123,15 @@ def _verdict(case: ElementTree.Element) -> str:
 def main(arguments: list[str]) -> int:
     ours, targets, options = parse(arguments)
     tier = QUICK if ours.quick else "heavy" if ours.heavy else "not heavy"
-    selection = ["-m", f"({tier}) and ({ours.markers})" if ours.markers else tier]
     if ours.keywords:
-        selection += ["-k", ours.keywords]
+        options += ["-k", ours.keywords]
     stops_early = not {"-x", "--exitfirst"}.isdisjoint(options)
     total: Counter[str] = Counter()
     failed_runs = []
     for suite, chosen in plan(ours, targets).items():
-        counts = run_pytest(suite, [*selection, *options, *chosen])
+        # Windows' frameworks are tested by hand, with scripts/wine.py.
+        markers = [QUICK if suite == WINDOWS else tier, *filter(None, [ours.markers])]
+        counts = run_pytest(suite, ["-m", " and ".join(f"({each})" for each in markers), *options], chosen)
         total += counts
         if counts["failed"]:
             failed_runs.append(suite or "small environment")

@@ -9,6 +9,8 @@ pytest.register_assert_rewrite("tests.harness", "tests.paddle.helpers")
 from tests.harness.runner import ROOT, QuickRunner, Runner  # noqa: E402
 
 pytest_plugins = ["tests.harness.forking"]
+# They are no part of the quick tests, and run only where their folder is named.
+collect_ignore = ["windows"]
 
 # Importing the package must not switch it on in pytest's own process.
 os.environ["FORCECPU"] = "0"

@@ -7,15 +7,20 @@ import os
 import re
 import subprocess
 import sys
+import sysconfig
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
 from scripts import environments
 from tests.harness import gpu as fake_gpu
+from tests.harness import systems
 
 ROOT = environments.ROOT
-COMMAND = Path(sys.executable).with_name("forcecpu")
+COMMAND = Path(sysconfig.get_path("scripts"), "forcecpu.exe" if systems.WINDOWS else "forcecpu")
+
+# Windows would write to a pipe in its code page.
+_FOR_THIS_SYSTEM = {"linux": {"GLOO_SOCKET_IFNAME": "lo"}, "win32": {"PYTHONIOENCODING": "utf-8"}}.get(sys.platform, {})
 
 python = functools.lru_cache(maxsize=None)(environments.python)
 
@@ -26,7 +31,7 @@ def clean_environment(**extra):
     # With CI, libraries take the machine for their own build server: torch's helpers then need a report writer.
     dropped = re.compile(r"FORCECPU|PYTEST_|PYTHONPATH|PYTHONDONTWRITEBYTECODE|.*_VISIBLE_DEVICES|CI$|GITHUB_")
     environ = {name: value for name, value in os.environ.items() if not dropped.match(name)}
-    environ.update({"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", **extra})
+    environ.update({"OMP_NUM_THREADS": "1", **_FOR_THIS_SYSTEM, **extra})
     return {name: str(value) for name, value in environ.items() if value is not None}
 
 
@@ -70,7 +75,8 @@ class Runner:
 
     def interpreter(self, venv=None):
         venv = venv or self._venv
-        return python(venv) if venv else Path(sys.executable)
+        # scripts/wine.py installs the frameworks beside pytest.
+        return python(venv) if venv and not systems.WINE else Path(sys.executable)
 
     def __call__(self, program, *arguments, options=(), **how):
         """Runs `program`, a Path or source text, through `python -m forcecpu` with a log."""
@@ -88,8 +94,13 @@ class Runner:
     def python(self, *arguments, venv=None, **how):
         return self.command(self.interpreter(venv), *arguments, **how)
 
-    def command(self, *command, gpu=False, env=None, log=None, stdin=None, cwd=None, timeout=600):
+    def command(self, *command, gpu=False, env=None, log=None, stdin=None, cwd=None, timeout=600, encoding="utf-8"):
         """`gpu`: put the fake GPU in. `log`: the file to read records from afterwards."""
+        if gpu and not systems.HAS_FAKE_GPU:
+            # Only here, since scripts/test.py uses this module without pytest.
+            import pytest
+
+            pytest.skip("the fake GPU needs Linux")
         gpu_log = self.folder / f"gpu{next(self._numbers)}.log"
         done = subprocess.run(
             list(map(str, fake_gpu.beside(gpu_log, *command) if gpu else command)),
@@ -97,7 +108,7 @@ class Runner:
             env=clean_environment(**(env or {})),
             input=stdin or "",
             capture_output=True,
-            encoding="utf-8",
+            encoding=encoding,
             errors="replace",
             timeout=timeout,
         )

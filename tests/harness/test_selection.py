@@ -31,7 +31,7 @@ def plan(monkeypatch):
 
 def test_the_full_run_has_every_suite_and_every_forked_file(plan):
     runs, _ = plan()
-    assert list(runs) == [None, *suites.SUITES]
+    assert list(runs) == [None, *suites.SUITES, "windows"]
     assert {suites.TESTS / file for name in suites.SUITES for file in runs[name]} == suites.forked_files()
 
 
@@ -44,6 +44,7 @@ def test_the_full_run_has_every_suite_and_every_forked_file(plan):
         (["tests/torch"], [None, "torch-cpu", "torch-gpu"]),
         (["tests/cases/test_forked.py", "-k", "tests/torch"], ["torch-cpu", "paddle-cpu"]),
         (["--suite", "paddle-gpu", "tests/paddle"], ["paddle-gpu"]),
+        (["tests/windows/test_exit.py"], ["windows"]),
         (["tests/misspelt.py"], [None]),
     ],
 )

@@ -1,9 +1,9 @@
 import re
-import sys
+import shutil
 
 import pytest
 
-from tests.harness.installing import empty_environment, lend
+from tests.harness.installing import empty_environment, lend, lend_our_dependencies
 from tests.harness.runner import ROOT
 
 
@@ -22,9 +22,8 @@ def about_the_driver(outcome):
 def sparse(run):
     """An environment without frameworks, to which forcecpu has been copied rather than installed."""
     interpreter, site = empty_environment(run.folder / "venv")
-    (site / "forcecpu").symlink_to(ROOT / "forcecpu")
-    for name in ("wrapt", "loguru", *["tomli"] * (sys.version_info < (3, 11))):
-        lend(name, site)
+    lend("forcecpu", site)
+    lend_our_dependencies(site)
 
     def doctor(*options, toggle=True, **how):
         for name in ("forcecpu.pth", "_forcecpu_gate.py") * toggle:
@@ -70,7 +69,7 @@ def test_a_bad_variable(sparse, environ):
 
 
 def test_a_missing_dependency(sparse):
-    (sparse.site / "wrapt").unlink()
+    shutil.rmtree(sparse.site / "wrapt")
     outcome = sparse()
     assert (outcome.status, findings(outcome)["children"]) == (1, "FAIL")
     assert "'wrapt'" in outcome.stdout
