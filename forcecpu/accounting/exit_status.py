@@ -99,7 +99,7 @@ def _exit_last(status: int) -> None:
         register(libc._exit, ctypes.c_void_p(status), None)
         register(libc.fflush, None, None)
     except (ImportError, OSError, AttributeError, TypeError):
-        # Windows has no exit hook that takes an argument. Python drops its codecs' error handlers after the last module.
+        # Windows' exit hooks take no argument. Python drops its codecs' error handlers after the last module.
         _codecs.register_error("forcecpu's exit", _ExitWhenDropped(as_c_int(status)))
 
 

@@ -4,7 +4,9 @@ import subprocess
 import sysconfig
 from pathlib import Path
 
-SOURCE = "#include <dlfcn.h>\nvoid *_dl_sym(void *handle, const char *name, void *who) { return dlsym(handle, name); }\n"
+SOURCE = (
+    "#include <dlfcn.h>\nvoid *_dl_sym(void *handle, const char *name, void *who) { return dlsym(handle, name); }\n"
+)
 
 site = Path(sysconfig.get_path("purelib"))
 versions, library = site / "dl_sym.map", site / "libdl_sym.so"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from typing import Any
 
-from ..._startup.bootstrap import _forcecpu_old_paddle
+from ..._startup.bootstrap._forcecpu_old_paddle import expect_paddle
 from ..common import host
 from .core.state import state
 
@@ -42,7 +42,7 @@ def prepare() -> None:
     """Runs just before Paddle is imported with the GPU hidden."""
     state.imported_hidden = True
     host.note_thread_setting()
-    _forcecpu_old_paddle.expect_paddle()
+    expect_paddle()
     # A GPU build says this only because we hid the GPU.
     warnings.filterwarnings("ignore", "You are using .* version Paddle, but your .* device is not set properly")
 

@@ -87,7 +87,9 @@ Device: Any = getattr(paddle.device, "Device", None)
 after_backward: Any = getattr(eager, "_add_backward_final_hook", None)
 ParallelExecutor: Any = getattr(base, "ParallelExecutor", None)
 Parameter = getattr(framework, "ParamBase" if ONLY_LEGACY_OPS else "EagerParamBase")
-PyLayerBackward = getattr(module("autograd.py_layer"), "EagerPyLayerBackward" if _before(2, 5) else "PyLayerBackward", None)
+PyLayerBackward = getattr(
+    module("autograd.py_layer"), "EagerPyLayerBackward" if _before(2, 5) else "PyLayerBackward", None
+)
 Value: Any = paddle.pir.Value if hasattr(paddle, "pir") else type("Value", (), {})
 DTYPE_CLASSES = tuple(filter(None, (getattr(core, "DataType", None), core.VarDesc.VarType)))
 custom_device_types = getattr(core, "get_all_custom_device_type", list)
@@ -304,7 +306,9 @@ def first_beta_power(args: tuple[Any, ...]) -> int:
 def _unpatched() -> Any:
     if not ONLY_LEGACY_OPS:
         return SimpleNamespace(cast=ops.cast, add=ops.add, min=ops.min, max=ops.max, scale=ops.scale)
-    cast, add, scale, least, most = attrgetter("cast", "elementwise_add", "scale", "reduce_min", "reduce_max")(legacy_ops)
+    cast, add, scale, least, most = attrgetter("cast", "elementwise_add", "scale", "reduce_min", "reduce_max")(
+        legacy_ops
+    )
     return SimpleNamespace(
         cast=lambda x, dtype: cast(x, "in_dtype", x.dtype, "out_dtype", dtype),
         add=add,

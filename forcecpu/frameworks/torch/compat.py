@@ -40,6 +40,11 @@ def _has(path: str) -> bool:
     return type(_find(path)) is not _Missing
 
 
+@functools.lru_cache(maxsize=None)
+def _element_size(dtype: Any) -> int:
+    return operators.empty(0, dtype=dtype, device="cpu").element_size()
+
+
 _RELEASE = tuple(int(part) for part in torch.__version__.split(".")[:2])
 
 # Function modes, dispatch modes and kernels written in Python. Without them, `backports` wraps every operator.
@@ -98,8 +103,8 @@ AUTOCAST_PARAMETERS = (
 )[not HAS_CPU_AUTOCAST :]
 inference_mode = _find("inference_mode", lambda mode: contextlib.nullcontext())
 is_inferring = _find("is_inference_mode_enabled", lambda: False)
-is_cpu = TensorBase.is_cpu.__get__ if _has("Tensor.is_cpu") else lambda tensor: _device_of(tensor) == _CPU
 _device_of, _CPU = TensorBase.device.__get__, torch.device("cpu")
+is_cpu = TensorBase.is_cpu.__get__ if _has("Tensor.is_cpu") else lambda tensor: _device_of(tensor) == _CPU
 is_nested = attrgetter("is_nested") if _has("Tensor.is_nested") else lambda tensor: False
 COMPLEX_HALF = _find("complex32")
 
@@ -120,7 +125,7 @@ NUMBERS_RECORDS = _RELEASE >= (1, 9)
 is_own_memory = _find("UntypedStorage.resizable", lambda storage: True)
 storage_use_count = _find("_C._storage_Use_Count", lambda address: 0) if CAN_TELL_OWN_MEMORY else lambda address: 0
 gpu_count = _find("_C._cuda_getDeviceCount", int)
-size_of_dtype = attrgetter("itemsize") if _has("dtype.itemsize") else lambda dtype: _element_size(dtype)
+size_of_dtype: Any = attrgetter("itemsize") if _has("dtype.itemsize") else _element_size
 process_reducers = vars(ForkingPickler)["_extra_reducers"]
 tensor_types = _find("_tensor_classes")
 storage_restorers = _find("serialization._package_registry")
@@ -166,17 +171,12 @@ include_key = _find("_C._dispatch_tls_set_dispatch_key_included")
 dispatch_mode_count = _find("_C._len_torch_dispatch_stack", lambda: 0)
 has_kernel = _find("_C._dispatch_has_kernel_for_dispatch_key")
 has_computed_kernel = _find("_C._dispatch_has_computed_kernel_for_dispatch_key")
-registrations = _find("_C._dispatch_get_registrations_for_dispatch_key") if HAS_MODES else lambda key: []
+registrations: Any = _find("_C._dispatch_get_registrations_for_dispatch_key") if HAS_MODES else lambda key: ()
 takes_numbers = _find(
     "_C._should_allow_numbers_as_tensors", lambda name: name.rstrip("_") in ("add", "sub", "mul", "div", "floor_divide")
 )
 # The module whose `_cast` serves `custom_fwd`.
 autocast_mode = _find("amp.autocast_mode" if _has("amp.autocast_mode._cast") else "cuda.amp.autocast_mode")
-
-
-@functools.lru_cache(maxsize=None)
-def _element_size(dtype: Any) -> int:
-    return operators.empty(0, dtype=dtype, device="cpu").element_size()
 
 
 def stream_bases(name: str) -> tuple[type, ...]:

@@ -11,13 +11,11 @@ from inspect import unwrap
 from types import BuiltinFunctionType, MethodDescriptorType
 from typing import Any
 
-import paddle
-
 from ....accounting import policy
 from ....patching.patches import Patches
 from ...common.stubs import Function
 from .. import compat
-from ..compat import core, legacy_ops, ops
+from ..compat import legacy_ops, ops
 from . import placement, places
 from .placement import Tensor, off_default
 from .state import before_operators, state, wrap_all_operators

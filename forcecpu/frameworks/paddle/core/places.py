@@ -132,7 +132,9 @@ def full_name(name: str) -> str:
 
 def class_of(name: str) -> type:
     kind = full_name(name).partition(":")[0]
-    return next((cls for cls in CLASSES if _CLASSES[cls.__name__] == kind), getattr(core, "CustomPlace", core.CUDAPlace))
+    return next(
+        (cls for cls in CLASSES if _CLASSES[cls.__name__] == kind), getattr(core, "CustomPlace", core.CUDAPlace)
+    )
 
 
 def is_pinned(name: str) -> bool:

@@ -12,7 +12,7 @@ from ....patching.patches import Patches
 from ...common.stubs import Function
 from ...common.trees import convert
 from .. import compat
-from ..compat import core, ops
+from ..compat import ops
 from ..core import interception, placement
 from ..core.placement import Tensor
 from ..core.state import first_request, state

@@ -5,9 +5,6 @@ from __future__ import annotations
 import re
 from typing import Any
 
-import paddle
-
-from ....accounting import policy
 from ....patching.patches import Patches
 from ...common.stubs import check_error, first_argument, nothing
 from .. import compat

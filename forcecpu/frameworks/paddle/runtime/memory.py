@@ -73,7 +73,11 @@ def _open() -> None:
 
 def _enter(tensor: Any, where: int) -> None:
     key, holders = id(tensor), _ledger.holders
-    if where == placement.default != HOST or tensor is None or not (compat.is_initialized(tensor) and compat.is_dense(tensor)):
+    if (
+        where == placement.default != HOST
+        or tensor is None
+        or not (compat.is_initialized(tensor) and compat.is_dense(tensor))
+    ):
         holders.pop(key, None)
         return
     block = _ledger.blocks.setdefault((compat.address(tensor), where), _Block(where))

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import paddle
-
 from ....accounting import policy
 from ....patching.patches import Patches
 from ...common import streams

@@ -11,7 +11,6 @@ import paddle
 from ....patching.patches import Patches
 from ...common.stubs import Function
 from .. import compat
-from ..compat import core
 from ..core import placement
 from ..core.placement import UNDECIDED, Tensor
 from ..core.state import wrap_all_operators

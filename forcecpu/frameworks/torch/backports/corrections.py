@@ -44,7 +44,9 @@ def _histc(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     return widening.cast(function(widening.cast(args[0], torch.float64), *args[1:], **kwargs), args[0].dtype)
 
 
-_OF_ALL = "norm frobenius_norm linalg_norm linalg_vector_norm linalg_matrix_norm dist renorm norm_except_dim _weight_norm"
+_OF_ALL = (
+    "norm frobenius_norm linalg_norm linalg_vector_norm linalg_matrix_norm dist renorm norm_except_dim _weight_norm"
+)
 _OF_ROWS = "dot vdot mv cdist pdist cosine_similarity pairwise_distance softmax log_softmax cross_entropy_loss"
 
 BY_OPERATOR: dict[str, Function] = {

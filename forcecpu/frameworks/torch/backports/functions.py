@@ -1,4 +1,4 @@
-"""Wraps the operators that are functions. This cannot wait for a request: a model keeps `torch.relu` when it is built."""
+"""Wraps the operators that are functions. It cannot wait for a request, since a model may keep `torch.relu`."""
 
 from __future__ import annotations
 
@@ -35,7 +35,9 @@ def _install(patches: Patches) -> None:
         original = getattr(compat.operators, name)
         shared = vars(torch).get(name)
         is_shared = getattr(shared, "__wrapped__", None) is original
-        patches.set(compat.operators_module, name, shared if is_shared else _proxy(compat.operators_module, name, original))
+        patches.set(
+            compat.operators_module, name, shared if is_shared else _proxy(compat.operators_module, name, original)
+        )
     for table in compat.operator_tables():
         patches.on_undo(partial(table.update, dict(table)))
         table.update({key: getattr(compat.operators_module, value.__name__) for key, value in table.items()})

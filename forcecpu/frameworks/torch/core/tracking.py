@@ -1,7 +1,7 @@
 """Passes placement from an operator's arguments to its results, with a torch function mode in every thread.
 
-The mode lies at the bottom of a thread's stack of modes, and is off the stack while `thread.running` is set. Where torch has
-no modes, the wrappers in `backports` call `track` in its place.
+The mode lies at the bottom of a thread's stack of modes, and is off the stack while `thread.running` is set. Where
+torch has no modes, the wrappers in `backports` call `track` in its place.
 """
 
 from __future__ import annotations
