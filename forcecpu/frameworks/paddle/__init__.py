@@ -14,7 +14,7 @@ STEPS = (
     # Places come first, because taking over the default place makes one.
     *("core.places", "core.default_place", "tensors.factories", "tensors.legacy_factories", "tensors.transfers"),
     *("tensors.loaders", "tensors.questions", "tensors.gradients", "runtime.memory", "runtime.profiling"),
-    *("compilers.parallel_executor", "precision.refusals"),
+    *("tensors.feeds", "compilers.parallel_executor", "precision.refusals"),
     *("compilers.static", "compilers.jit", "inference.config", "runtime.availability", "runtime.streams"),
     *("runtime.graphs", "runtime.flags", "precision.amp", "precision.master_gradients", "operators.attention"),
     *("operators.fused", "operators.sparse", "operators.class_scores", "operators.cpu_kernel_fixes"),

@@ -13,6 +13,7 @@ from .. import compat
 from ..compat import framework, ops
 from ..core import default_place, places, random_streams
 from ..core.reporting import report
+from ..core.state import state
 from ..precision import half
 
 
@@ -35,19 +36,26 @@ def _executor(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
 
 def _feeding(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     name = places.name_of(default_place.resolved(instance.place))
-    feed = args[1] if len(args) > 1 else kwargs.get("feed")
-    if name is not None and isinstance(feed, dict):
-        nbytes = sum(getattr(value, "nbytes", 0) for value in feed.values())
-        if nbytes:
-            report("allocation", "paddle.static.Executor.run", name, nbytes, explicit=False)
+    feed = (args[1] if len(args) > 1 else kwargs.get("feed")) or ()
+    # with_data_parallel also takes a list, with a feed for each place.
+    feeds = [each for each in (feed if isinstance(feed, (list, tuple)) else [feed]) if isinstance(each, dict)]
+    _report_feed(name, sum(getattr(value, "nbytes", 0) for each in feeds for value in each.values()))
     try:
         with random_streams.loaded(places.placement_named(name)):
-            return wrapped(*args, **kwargs)
+            result = wrapped(*args, **kwargs)
     except RuntimeError as error:
         if not (name and half.lacks_kernel(error) and policy.on_cpu()):
             raise
         hint = "An operator has no CPU kernel: build the program in float32, without amp and fused operators."
         raise errors.unsupported("paddle.static.Executor.run", hint) from error
+    if not feeds and state.read_ahead:
+        _report_feed(name, state.read_ahead.popleft())
+    return result
+
+
+def _report_feed(name: str | None, nbytes: int) -> None:
+    if name is not None and nbytes:
+        report("allocation", "paddle.static.Executor.run", name, nbytes, explicit=False)
 
 
 def _device_guard(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 from weakref import WeakSet, WeakValueDictionary
@@ -39,6 +40,8 @@ class _Paddle(State):
         self.flags: dict[str, Any] = {}
         # The shapes and placements of the GPU's tensors that were offered through DLPack, by the capsule's id.
         self.exported: dict[int, tuple[list[int], int]] = {}
+        # The sizes of the batches that wait for an executor. A loader holds only so many.
+        self.read_ahead: deque[int] = deque(maxlen=1024)
         self.left_eager: WeakSet[Any] = WeakSet()
         self.awaiting_backward: WeakSet[Any] = WeakSet()
         self.backward_depth = 0
