@@ -16,7 +16,7 @@ collect_ignore = ["windows"]
 os.environ["FORCECPU"] = "0"
 
 
-@pytest.hookimpl(tryfirst=True)
+@pytest.hookimpl(tryfirst=True, optionalhook=True)
 def pytest_xdist_auto_num_workers(config):
     """For a test or two, starting workers costs more than they save."""
     return 0 if config.option.keyword or any("::" in argument for argument in config.args) else None

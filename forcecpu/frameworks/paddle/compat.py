@@ -116,6 +116,7 @@ TENSOR_HAS_IS_CUDA = isinstance(vars(_Tensor).get("is_cuda"), property)
 CAN_SKIP_TRANSLATION = hasattr(core, "eval_frame_skip_file_prefix")
 CAN_COUNT_GPUS = hasattr(core, "get_cuda_device_count")
 HAS_NEW_EXECUTOR = hasattr(core.AnalysisConfig, "new_ir_enabled")
+HAS_FLASH_2 = not _before(2, 6)
 HAS_SCALARS = not _before(2, 5)
 AUTOCAST_PROMOTES = not _before(2, 5)
 COUNTS_HOST_MEMORY = hasattr(core, "host_memory_stat_current_value")
@@ -298,6 +299,11 @@ def option(args: tuple[Any, ...], position: int, name: str, default: Any = None)
     if not ONLY_LEGACY_OPS:
         return args[position]
     return next((value for key, value in zip(args, args[1:]) if type(key) is str and key == name), default)
+
+
+def flash_options(options: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The arguments of a flash kernel after its tensors. The second is a mask, which Paddle 2.5 does not take."""
+    return options if HAS_FLASH_2 else (options[0], None, *options[1:])
 
 
 def first_beta_power(args: tuple[Any, ...]) -> int:

@@ -45,7 +45,7 @@ def ps_roi_align_forward(
         ]
         for buffer, result in zip((output, argmax), first_maxima(torch.cat(samples, 3).flatten(0, 1))):
             by_region = result.to(buffer.dtype).view(*bins, outputs, -1).permute(3, 2, 0, 1)
-            buffer.index_copy_(0, chosen, by_region)
+            buffer[chosen] = by_region
     return 1
 
 

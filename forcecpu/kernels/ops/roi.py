@@ -84,8 +84,8 @@ def roi_pool_forward(input: Tensor, rois: Tensor, scale: float, height: int, wid
         empty = is_empty[chosen]
         places = (pixels - origins[chosen]).int().masked_fill_(empty, -1).flatten(0, 1).gather(1, indices)
         maxima.index_fill_(0, empty.flatten().nonzero()[:, 0], 0)
-        output.index_copy_(0, chosen, _channels_first(maxima.to(output.dtype), output))
-        argmax.index_copy_(0, chosen, _channels_first(places, output))
+        output[chosen] = _channels_first(maxima.to(output.dtype), output)
+        argmax[chosen] = _channels_first(places, output)
     return output, argmax
 
 

@@ -57,20 +57,29 @@ def _widened(tensor: Any) -> Any:
 
 
 def _flash(query: Any, key: Any, value: Any, *options: Any) -> tuple[Any, ...]:
-    _, mask, dropout, causal, _, test = options[:6]
-    return (*attend(query, key, value, mask, None, causal, 0.0 if test else dropout), None, None)
+    _, mask, dropout, causal, _, test = compat.flash_options(options)[:6]
+    results = attend(query, key, value, mask, None, _is_causal(causal, query, key), 0.0 if test else dropout)
+    return (*results, None, None) if compat.HAS_FLASH_2 else results
+
+
+def _is_causal(causal: bool, query: Any, key: Any) -> bool:
+    if causal and not compat.HAS_FLASH_2 and query.shape[1] != key.shape[1]:
+        hint = "Its releases align the mask to different corners: use Paddle 2.6 or later."
+        raise errors.unsupported("Causal flash attention with more or fewer keys than queries", hint)
+    return causal
 
 
 def _flash_unpadded(query: Any, key: Any, value: Any, query_ends: Any, key_ends: Any, *options: Any) -> tuple[Any, Any]:
-    _, mask, _, _, scale, dropout, causal, softmax, test = options[:9]
+    _, mask, _, _, scale, dropout, causal, softmax, test = compat.flash_options(options)[:9]
     if softmax or mask is not None:
         raise errors.unsupported("flash_attn_unpadded with a mask or return_softmax", "Pad the batch instead.")
-    rows, columns = query_ends.tolist(), key_ends.tolist()
+    rows, columns = query_ends.numpy().tolist(), key_ends.numpy().tolist()
     parts = []
     for top, bottom, left, right in zip(rows, rows[1:], columns, columns[1:]):
         if bottom > top and right > left:
             queries, keys, values = query[None, top:bottom], key[None, left:right], value[None, left:right]
-            parts.append(attend(queries, keys, values, None, scale, causal, 0.0 if test else dropout)[0][0])
+            rate = 0.0 if test else dropout
+            parts.append(attend(queries, keys, values, None, scale, _is_causal(causal, queries, keys), rate)[0][0])
         elif bottom > top:
             parts.append(paddle.zeros([bottom - top, query.shape[1], value.shape[2]], query.dtype))
     return paddle.concat(parts), None
