@@ -49,6 +49,8 @@ def install(patches: Patches) -> None:
         patches.around(main_ops, operator_name(name), _summing, optional=True)
     for name, count_rows in _ROWS.items():
         patches.around(main_ops, name, partial(_along_rows, count_rows), optional=compat.HAS_FLUID)
+    if compat.ONLY_LEGACY_OPS:
+        patches.around(compat.base.dygraph.tracer.Tracer, "trace_op", _tracing, stacks=True)
     patches.redirect(main_ops, "log_softmax", _log_softmax)
     patches.redirect(main_ops, operator_name("cross_entropy_with_softmax"), _cross_entropy)
     patches.redirect(main_ops, operator_name("adam_"), _adam)
@@ -81,6 +83,21 @@ def _along_rows(count_rows: Callable[[Any, tuple[Any, ...]], int], original: Fun
         return _in_float64(original, args, kwargs)
 
     return operator
+
+
+def _tracing(original: Function) -> Function:
+    """Where there are only legacy operators, GroupNorm takes the tracer's way, and gives it the result to fill in."""
+
+    def trace_op(tracer: Any, type: str, inputs: Any, outputs: Any, attrs: Any, *args: Any, **kwargs: Any) -> Any:
+        x = _long_input([inputs["X"]], {}) if type == "group_norm" else None
+        if x is None or compat.numel(x) < _LONG * x.shape[0] * attrs["groups"]:
+            return original(tracer, type, inputs, outputs, attrs, *args, **kwargs)
+        wide = compat.framework._varbase_creator(dtype="float64")
+        original(tracer, type, trees.convert(inputs, _doubled), {**outputs, "Y": wide}, attrs, *args, **kwargs)
+        dtypes = {"in_dtype": wide.dtype, "out_dtype": x.dtype}
+        return original(tracer, "cast", {"X": wide}, {"Out": outputs["Y"]}, dtypes, *args, **kwargs)
+
+    return trace_op
 
 
 def _long_input(args: Any, kwargs: Any) -> Any:
