@@ -9,7 +9,7 @@ from ._default_device import OnPaddleDefault
 
 NAME = "PaddleDetection"
 FRAMEWORK = "paddle"
-TESTED = {"paddledet": ["2.6.0"]}
+TESTED = {"paddledet": ["2.3.0", "2.6.0"]}
 RULES = [
     # `use_gpu` stays as it is: the trainers read it again to switch mixed precision and SyncBatchNorm on.
     *(

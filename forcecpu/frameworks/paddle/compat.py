@@ -116,7 +116,7 @@ TENSOR_HAS_IS_CUDA = isinstance(vars(_Tensor).get("is_cuda"), property)
 CAN_SKIP_TRANSLATION = hasattr(core, "eval_frame_skip_file_prefix")
 CAN_COUNT_GPUS = hasattr(core, "get_cuda_device_count")
 HAS_NEW_EXECUTOR = hasattr(core.AnalysisConfig, "new_ir_enabled")
-HAS_FLASH_2 = not _before(2, 6)
+HAS_FLASH_2 = HAS_STRIDES = ASSIGNMENT_HAS_GRADIENT = not _before(2, 6)
 HAS_SCALARS = not _before(2, 5)
 AUTOCAST_PROMOTES = not _before(2, 5)
 COUNTS_HOST_MEMORY = hasattr(core, "host_memory_stat_current_value")
@@ -286,6 +286,11 @@ _LEGACY_NAMES = {
     "subtract": "elementwise_sub",
     "sum": "reduce_sum",
 }
+_IS_2_4 = _before(2, 5) and not ONLY_LEGACY_OPS
+RENAMED_DRAWS = ("gaussian_random", "uniform_random") if _IS_2_4 else ()
+"""The names that `gaussian` and `uniform` have among `ops`, where they have others."""
+HOLD_THEIR_OPERATOR = ("__pow__",) if _IS_2_4 else ()
+"""A tensor's methods that took their operator from `ops` at import, before any patch."""
 main_ops = legacy_ops if ONLY_LEGACY_OPS else ops
 """The operators that Paddle's Python functions call, and which `operator_name` and `option` are about."""
 

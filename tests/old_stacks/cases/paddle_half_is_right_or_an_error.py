@@ -1,4 +1,4 @@
-"""float16 gives the GPU's dtype and value, or below Paddle 2.4 an error that names the cause."""
+"""float16 gives the GPU's dtype and value, or an error that names the release that it needs."""
 
 import numpy as np
 import paddle
@@ -17,11 +17,23 @@ def autocast():
         return paddle.matmul(x, x, transpose_y=True)
 
 
+def gradient():
+    x = paddle.to_tensor(np.full([2, 2], 0.5, "float16"), stop_gradient=False)
+    (x.transpose([1, 0])[:, :] ** 2).sum().backward()
+    return x.grad
+
+
+def gradient_in_place():
+    x = paddle.to_tensor(np.full([2, 2], 0.5, "float16"), stop_gradient=False)
+    (x * 3).add_(x).scale_(0.25).sum().backward()
+    return x.grad
+
+
 paddle.set_device("gpu")
-for compute in (product, autocast):
+for compute in (product, autocast, gradient, gradient_in_place):
     try:
         result = compute()
     except forcecpu.UnsupportedOnCpuError as error:
-        assert paddle.__version__ < "2.4" and "2.4" in str(error)
+        assert "or later" in str(error) and (paddle.__version__ < "2.4" or compute is gradient_in_place)
     else:
         assert result.dtype == paddle.float16 and result.numpy().tolist() == [[1, 1], [1, 1]]

@@ -1,6 +1,7 @@
 """map_location uploads a storage."""
 
 import io
+
 import torch
 
 file = io.BytesIO()

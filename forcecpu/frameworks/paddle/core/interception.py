@@ -24,7 +24,7 @@ from .state import before_operators, state, wrap_all_operators
 FACTORIES = frozenset(
     "arange assign_value empty empty_like eye full full_like gaussian linspace logspace randint randperm range_v2"
     " tril_indices triu_indices truncated_gaussian_random uniform".split()
-)
+).union(compat.RENAMED_DRAWS)
 # These take a place too, and fill in an empty tensor.
 FILLERS = ("assign_value_", "full_")
 _METHODS = """_getitem_dygraph _getitem_index_not_tensor _setitem_dygraph _slice _tensor_use_gpudnn clone cols
@@ -59,7 +59,7 @@ def _intercept(patches: Patches) -> None:
                 around(module, name, _interceptor(name, is_legacy=module is legacy_ops))
     for name, value in vars(Tensor).copy().items():
         is_arithmetic = name.startswith("__") and isinstance(value, MethodDescriptorType)
-        if is_arithmetic or name in _METHODS:
+        if is_arithmetic or name in _METHODS or name in compat.HOLD_THEIR_OPERATOR:
             around(Tensor, name, _interceptor(name))
     # A static value's arithmetic holds on to the operators that it found at import.
     for name in ("__add__", "__sub__", "__mul__", "__truediv__", "__matmul__"):

@@ -35,6 +35,9 @@ VIEWS = frozenset(
 )
 # Operators that only move values: widening a whole table to fetch a few rows would be waste.
 _MOVERS = frozenset("concat embedding expand gather gather_nd index_select split split_with_num stack tile".split())
+if not compat.HAS_STRIDES:
+    # These copy too, and the CPU has no half kernels for their gradients.
+    _MOVERS |= {"_getitem_index_not_tensor", "diagonal", "slice", "strided_slice", "transpose", "unbind"}
 # Operators that take float32 parameters beside a half input, and whose statistics stay in float32.
 NORMS = frozenset("batch_norm batch_norm_ fused_rms_norm_ext group_norm instance_norm layer_norm rms_norm".split())
 _OPTIMISERS = frozenset(
@@ -121,7 +124,7 @@ def run(name: str, operator: Function, args: Any, kwargs: Any) -> Any:
         return _in_graph(name, operator, args, kwargs)
     if not (halves or any(map(is_half, given))):
         return operator(*args, **kwargs)
-    if name in VIEWS or (name in _MOVERS and not _needs_gradient(halves)):
+    if not _needs_gradient(halves) if name in _MOVERS else name in VIEWS:
         try:
             return operator(*args, **kwargs)
         except (RuntimeError, NotImplementedError, ValueError) as error:
@@ -233,6 +236,9 @@ def _result_dtype(name: str, given: tuple[Any, ...], tensors: list[Any], halves:
 def _write_back(tensor: Any, value: Any) -> None:
     narrowed = cast(value, tensor.dtype)
     if _needs_gradient([tensor, narrowed]):
+        if not compat.ASSIGNMENT_HAS_GRADIENT:
+            hint = "Use the operator that returns a new tensor, or Paddle 2.6 or later."
+            raise errors.unsupported("An operator that changes a half tensor in place while gradients are on", hint)
         tensor[...] = narrowed
     else:
         with paddle.no_grad():

@@ -31,7 +31,8 @@ from ..precision import half, rounding
 
 FLOAT16, BFLOAT16 = half.HALVES
 _MOST_EXPORTS = 4096
-_RANDOM = frozenset(f"paddle.{name}" for name in "gaussian randint randperm truncated_gaussian_random uniform".split())
+_DRAWS = ("gaussian", "randint", "randperm", "truncated_gaussian_random", "uniform", *compat.RENAMED_DRAWS)
+_RANDOM = frozenset(f"paddle.{name}" for name in _DRAWS)
 
 
 def install(patches: Patches) -> None:
