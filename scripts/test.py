@@ -1,6 +1,6 @@
 """Runs the tests. Each environment is built when a test first needs it.
 
-usage: python scripts/test.py [--quick | --heavy | --suite NAME] [PATH...] [PYTEST OPTIONS...]
+usage: python scripts/test.py [--quick | --heavy | --suite NAME] [--python VERSION] [PATH...] [PYTEST OPTIONS...]
 
 One run of pytest, from the small environment, has the tests that need no framework and those that start fresh
 processes. Then each suite of tests/harness/suites.py is run by its own environment's pytest. The last run is that of
@@ -39,6 +39,7 @@ def parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str], list[str
     tier.add_argument("--quick", action="store_true", help="only the tests that need no framework")
     tier.add_argument("--heavy", action="store_true", help="only the tests of the large libraries")
     tier.add_argument("--suite", action="append", choices=suites.SUITES, help="only this suite; may be repeated")
+    parser.add_argument("--python", metavar="VERSION", help="the small environment's Python (default: this one)")
     parser.add_argument("-m", dest="markers", help="as in pytest")
     parser.add_argument("-k", dest="keywords", help="as in pytest")
     ours, rest = parser.parse_known_args(arguments)
@@ -80,7 +81,7 @@ def _file(target: str) -> Path:
     return Path(target.partition("::")[0])
 
 
-def run_pytest(suite: str | None, arguments: list[str], targets: list[str]) -> Counter[str]:
+def run_pytest(suite: str | None, arguments: list[str], targets: list[str], small: str) -> Counter[str]:
     """Counts the tests passed, failed and skipped. A run that breaks down counts as a failure."""
     print(f"\n== {suite or 'small environment'}", flush=True)
     with tempfile.TemporaryDirectory() as folder:
@@ -89,7 +90,7 @@ def run_pytest(suite: str | None, arguments: list[str], targets: list[str]) -> C
             if suite == WINDOWS and not systems.WINDOWS:
                 status = _under_wine(arguments, targets, results)
             else:
-                status = _here(suite, [*arguments, *targets], results)
+                status = _here(suite, [*arguments, *targets], results, small)
         except (RuntimeError, subprocess.CalledProcessError) as error:
             print(error, flush=True)
             return Counter(failed=1)
@@ -101,9 +102,9 @@ def run_pytest(suite: str | None, arguments: list[str], targets: list[str]) -> C
     return counts
 
 
-def _here(suite: str | None, arguments: list[str], results: Path) -> int:
+def _here(suite: str | None, arguments: list[str], results: Path, small: str) -> int:
     is_forked = suite in suites.SUITES
-    python = environments.python(suites.SUITES[suite].venv if is_forked else "quick")
+    python = environments.python(suites.SUITES[suite].venv if is_forked else small)
     command = [python, "-m", "pytest", *arguments, f"--junitxml={results}"]
     if is_forked:
         command = gpu.beside(results.with_name("gpu.log"), *command, f"--suite={suite}")
@@ -125,13 +126,14 @@ def main(arguments: list[str]) -> int:
     tier = QUICK if ours.quick else "heavy" if ours.heavy else "not heavy"
     if ours.keywords:
         options += ["-k", ours.keywords]
+    small = f"quick-{ours.python}" if ours.python else "quick"
     stops_early = not {"-x", "--exitfirst"}.isdisjoint(options)
     total: Counter[str] = Counter()
     failed_runs = []
     for suite, chosen in plan(ours, targets).items():
         # Windows' frameworks are tested by hand, with scripts/wine.py.
         markers = [QUICK if suite == WINDOWS else tier, *filter(None, [ours.markers])]
-        counts = run_pytest(suite, ["-m", " and ".join(f"({each})" for each in markers), *options], chosen)
+        counts = run_pytest(suite, ["-m", " and ".join(f"({each})" for each in markers), *options], chosen, small)
         total += counts
         if counts["failed"]:
             failed_runs.append(suite or "small environment")

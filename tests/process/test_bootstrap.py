@@ -78,8 +78,9 @@ def test_too_old_a_python_keeps_the_gpu_hidden_and_says_so(run, other):
     assert "3.7 is too old" in outcome.stderr
 
 
-def test_the_files_suit_an_old_python():
+def test_the_files_suit_an_old_python(monkeypatch):
     folder = Path(BOOTSTRAP_FOLDER)
+    monkeypatch.syspath_prepend(folder)
     assert runpy.run_path(str(folder / "_forcecpu_old_python.py"))["HIDDEN"] == HIDDEN
     for path in folder.glob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):

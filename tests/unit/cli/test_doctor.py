@@ -51,7 +51,7 @@ def test_no_framework_is_no_fault_and_rules_are_listed_by_version(run, sparse):
     run.write(sparse.site / "paddledet-0.1.dist-info" / "METADATA", "Name: paddledet\nVersion: 0.1\n")
     outcome = sparse("--log", "log.jsonl").ok()
     assert (findings(outcome)["torch"], findings(outcome)["rules"]) == ("note", "note")
-    assert re.search(r"paddledet 0\.1 \(\d+ rules, tested on 2\.6", outcome.stdout)
+    assert re.search(r"paddledet 0\.1 \(\d+ rules, tested on 2\.3\.0, 2\.6", outcome.stdout)
     assert not (run.folder / "log.jsonl").exists()
 
 
