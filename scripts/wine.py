@@ -32,7 +32,7 @@ DLL_SOURCES = ROOT / "tests" / "windows" / "dlls"
 LOCALE = "zh_CN"
 # The oldest that we support, which also differs most from the others on Windows.
 DEFAULT_PYTHON = "3.8"
-PACKAGES = ["pip", "wrapt", "loguru", "tomli", "pytest", "pytest-xdist", "hypothesis"]
+PACKAGES = ["pip", "wrapt", "loguru", "tomli", "pytest", "pytest-xdist", "hypothesis", "jupyter-client"]
 COPIED = ["forcecpu", "scripts", "tests", "docs", "examples", "pyproject.toml", "LICENSE", "*.md"]
 _HOW_TO_INSTALL = "apt-get install --no-install-recommends wine wine64 locales gcc"
 

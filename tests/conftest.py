@@ -6,6 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.harness", "tests.paddle.helpers")
 
+from tests.harness import systems  # noqa: E402
 from tests.harness.runner import ROOT, QuickRunner, Runner  # noqa: E402
 
 pytest_plugins = ["tests.harness.forking"]
@@ -20,6 +21,14 @@ os.environ["FORCECPU"] = "0"
 def pytest_xdist_auto_num_workers(config):
     """For a test or two, starting workers costs more than they save."""
     return 0 if config.option.keyword or any("::" in argument for argument in config.args) else None
+
+
+def pytest_runtest_setup(item):
+    # A release's tests are never edited, so this one cannot carry the marker.
+    is_spelled_for_posix = item.name.endswith("--log-absent/gpu.jsonl]")
+    needs = [marker.args[0] for marker in item.iter_markers("posix")] + ["its paths"] * is_spelled_for_posix
+    if needs and systems.WINDOWS:
+        pytest.skip(f"needs POSIX for {needs[0]}")
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from .. import isolation
 from ..settings import SettingsError
 from . import console
 from .append_file import open_for_appending
-from .text import decoded
+from .text import decoded, why_not_opened
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class LogFile:
             self._open()
             self._finish_torn_line()
         except (OSError, ValueError) as error:
-            self._untold_failure = str(getattr(error, "strerror", error))
+            self._untold_failure = why_not_opened(path, error)
             if path != _PARENTS_LOG:
                 raise SettingsError(f"cannot write the log {path}: {self._untold_failure}") from None
 

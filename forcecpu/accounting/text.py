@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Collection, Sequence
@@ -20,6 +22,11 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in decoded(text))
+
+
+def why_not_opened(path: str, error: Exception) -> str:
+    # Of a folder, Windows says that permission is denied.
+    return "Is a directory" if os.path.isdir(path) else str(getattr(error, "strerror", error))
 
 
 def short_path(path: str) -> str:

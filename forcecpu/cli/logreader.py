@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from ..accounting.record import FORMAT_VERSION
+from ..accounting.text import why_not_opened
 from ..settings import SettingsError
 
 _LONGEST_LINE = 1 << 20
@@ -29,7 +30,7 @@ class LogReader:
                 wide = file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
                 yield from self._records(file, "utf-16" if wide else "utf-8-sig")
         except OSError as error:
-            raise SettingsError(f"cannot read the log {path}: {error.strerror}") from None
+            raise SettingsError(f"cannot read the log {path}: {why_not_opened(path, error)}") from None
 
     def _records(self, file: BinaryIO, encoding: str) -> Iterator[dict[str, Any]]:
         text = io.TextIOWrapper(file, encoding, errors="replace")

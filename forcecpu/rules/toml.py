@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from ..accounting.text import printable
+from ..accounting.text import printable, why_not_opened
 from ..process import nesting
 from ..settings import SettingsError
 from .rule import DEEPEST, FixedAnswer, Rule
@@ -42,7 +42,7 @@ def read(path: str) -> list[Rule]:
         with open(path, "rb") as file:
             content = file.read(LARGEST + 1)
     except OSError as error:
-        raise SettingsError(printable(f"cannot read the rules file {path}: {error.strerror}")) from None
+        raise SettingsError(printable(f"cannot read the rules file {path}: {why_not_opened(path, error)}")) from None
     try:
         return list(_rules_in(_decoded(content), path))
     except _Refusal as refusal:

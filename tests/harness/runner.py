@@ -97,10 +97,9 @@ class Runner:
     def command(self, *command, gpu=False, env=None, log=None, stdin=None, cwd=None, timeout=600, encoding="utf-8"):
         """`gpu`: put the fake GPU in. `log`: the file to read records from afterwards."""
         if gpu and not systems.HAS_FAKE_GPU:
-            # Only here, since scripts/test.py uses this module without pytest.
-            import pytest
-
-            pytest.skip("the fake GPU needs Linux")
+            _skip("the fake GPU needs Linux")
+        if systems.WINDOWS and {"sh", "env"}.intersection(command):
+            _skip("needs POSIX for its shell")
         gpu_log = self.folder / f"gpu{next(self._numbers)}.log"
         done = subprocess.run(
             list(map(str, fake_gpu.beside(gpu_log, *command) if gpu else command)),
@@ -133,7 +132,14 @@ def assert_refused(outcome, *words):
     assert outcome.status != 0
     assert outcome.stderr.startswith("forcecpu: ")
     for word in words:
-        assert word in outcome.stderr
+        assert word.replace("/", os.sep) in outcome.stderr or word in outcome.stderr
+
+
+def _skip(reason):
+    # Only here, since scripts/test.py uses this module without pytest.
+    import pytest
+
+    pytest.skip(reason)
 
 
 def _lines(path):

@@ -21,7 +21,7 @@ def test_at_no_call_during_a_change_is_the_program_unprotected(run):
     run.write("second.toml", rule("use_gpu = false, device = 'cpu'"))
     program = """
         import ctypes, os, sys, forcecpu, library, probe
-        getenv = ctypes.CDLL(None).getenv
+        getenv = ctypes.CDLL("ucrtbase" if os.name == "nt" else None).getenv
         getenv.restype = ctypes.c_char_p
         policy, putenv, seen = probe.policy(), os.putenv, set()
         def look(frame, event, argument):

@@ -39,7 +39,8 @@ def test_options_beat_variables_and_follow_reads_the_command(run):
     assert run.command(*start, env={"FORCECPU": "strict"}).ok().stdout == "follow \n"
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, getattr(signal, "SIGKILL", None)])
+@pytest.mark.posix("signals")
 def test_signals_reach_the_command(number):
     start = [COMMAND, "--exec", "sh", "-c", "echo up; exec sleep 600"]
     with subprocess.Popen(start, stdout=subprocess.PIPE, env=clean_environment(), preexec_fn=hear_ctrl_c) as process:
@@ -57,6 +58,7 @@ def test_the_command_does_not_inherit_pythons_ignored_signals(run):
     assert (outcome.stdout, outcome.stderr) == ("y\n", "")
 
 
+@pytest.mark.posix("the permission to execute")
 def test_a_command_that_cannot_run_gets_a_shells_status(run):
     run.write("plain.txt", "")
     missing, refused = (run.command(COMMAND, "--exec", name) for name in ("no-such-command", "./plain.txt"))

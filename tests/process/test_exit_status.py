@@ -1,8 +1,8 @@
 """Strict mode's exit status, and the last words of a process."""
 
-import signal
-
 import pytest
+
+from tests.harness import systems
 
 pytestmark = pytest.mark.usefixtures("probe")
 
@@ -22,12 +22,12 @@ except Exception:
         ("", 1),
         ("sys.exit(0)", 1),
         ("raise SystemExit", 1),
-        ("sys.exit(256)", 1),
+        ("sys.exit(256)", 256 if systems.WINDOWS else 1),
         ("os._exit(0)", 1),
         ("import forcecpu; forcecpu.disable()", 1),
         ("sys.exit(7)", 7),
         ("os._exit(7)", 7),
-        ("raise KeyboardInterrupt", -signal.SIGINT),
+        ("raise KeyboardInterrupt", systems.INTERRUPTED),
     ],
 )
 def test_a_swallowed_error_still_fails_the_run(run, way, ending, status):
@@ -54,6 +54,7 @@ def test_a_clean_strict_run_passes(run):
     assert run("import probe; probe.upload(None, 'default')", options=["--mode", "strict"]).ok().records
 
 
+@pytest.mark.posix("fork")
 def test_a_forked_worker_answers_for_its_own_attempts_only(run):
     program = SWALLOW + "print(os.wait()[1]) if os.fork() else os._exit(0)"
     outcome = run(program, options=["--mode", "strict"])

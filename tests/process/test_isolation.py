@@ -1,5 +1,7 @@
 """The script's modules and our dependencies keep out of each other's way."""
 
+import sys
+
 import pytest
 
 from tests.harness.installing import pip
@@ -39,10 +41,10 @@ def test_files_named_like_standard_modules_stay_the_scripts(run, way, order):
     imports = "".join(f"import {name}; assert {name}.MINE\n" for name in [*NAMES, "wrapt", "loguru"])
     steps = [imports, USE_BOTH] if order == "script first" else [USE_BOTH, imports]
     script = run.write("app/main.py", "".join([*steps, imports]))
-    start = {"module": ["python", "-m", "forcecpu"], "command": ["forcecpu"]}.get(way, ["python"])
+    start = {"module": [sys.executable, "-m", "forcecpu"], "command": [COMMAND]}.get(way, [sys.executable])
     log = run.folder / "log.jsonl"
     environ = {"FORCECPU": 1 if way == "variable" else None, "FORCECPU_LOG": log}
-    outcome = run.command(COMMAND.with_name(start[0]), *start[1:], script, env=environ, log=log).ok()
+    outcome = run.command(*start, script, env=environ, log=log).ok()
     assert outcome.stdout.split() == [*NAMES, "wrapt", "loguru"]
     assert len(outcome.records) == 1 and "kept on the CPU" in outcome.stderr
 
@@ -69,6 +71,7 @@ def test_an_import_hook_that_arrives_during_a_load_goes_on_working(run):
     run(f"import probe; hook = probe.isolation().load('hook')\n{USE_BOTH}\nassert 'wrapt' in hook.seen").ok()
 
 
+@pytest.mark.posix("fork")
 def test_a_child_forked_in_the_middle_of_a_load_can_import_the_same_module(run):
     run.write("slow.py", "import __main__\n__main__.begun.set()\n__main__.may_finish.wait()\nDONE = True")
     program = """

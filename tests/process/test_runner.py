@@ -1,7 +1,6 @@
 """The runner is compared with real Python: same program, same arguments, same everything out."""
 
 import os
-import pty
 import py_compile
 import subprocess
 import sys
@@ -9,6 +8,7 @@ import zipapp
 
 import pytest
 
+from tests.harness import systems
 from tests.harness.runner import COMMAND, clean_environment
 
 DESCRIBE = """
@@ -44,7 +44,7 @@ ENDINGS = {
     "own excepthook": "import sys, traceback\nsys.excepthook = lambda *e: print(traceback.format_tb(e[2]))\n1 / 0",
     "our own error type": "import sys; raise type('SettingsError', (ValueError,), {})('mine')",
     "thread outlives": "import threading; threading.Timer(0.05, print, ['late']).start()",
-    "unclosed file": "file = open('/dev/stdout', 'w'); file.write('kept')",
+    "unclosed file": "import os; file = open(os.dup(1), 'w'); file.write('kept')",
     "warning": "import warnings; warnings.warn('careful', DeprecationWarning)",
     "spawn": """
 import multiprocessing
@@ -67,12 +67,13 @@ def assert_same_as_python(run, *arguments, **how):
 
 
 @pytest.mark.parametrize("ending", ["", FAIL], ids=["ends well", "fails"])
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", [form for form in FORMS if form != "symlink" or not systems.WINDOWS])
 def test_every_form_of_program(run, form, ending):
     # The two launchers name the interpreter in their own ways.
     source = (DESCRIBE + ending).replace('getattr(sys, "orig_argv", None)', 'getattr(sys, "orig_argv", [0])[1:]')
     script = run.write("app/__main__.py", source)
-    (run.folder / "link.py").symlink_to(script)
+    if form == "symlink":
+        (run.folder / "link.py").symlink_to(script)
     py_compile.compile(script, run.folder / "compiled.pyc")
     zipapp.create_archive(script.parent, run.folder / "app.pyz")
     program = [source if word is None else word for word in FORMS[form]]
@@ -113,8 +114,9 @@ def test_the_interpreters_own_options_hold(run, option):
     assert seen(run.python(option, "-m", "forcecpu", script, **how)) == seen(run.python(option, script, **how).ok())
 
 
+@pytest.mark.posix("a pseudo-terminal")
 def test_a_dash_on_a_terminal_gives_a_protected_prompt(run, probe):
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     os.write(ours, b"import probe, sys; print(hasattr(sys, 'ps1'), probe.policy().in_force.pretend); exit()\n")
     environ = clean_environment(HOME=run.folder, PYTHON_BASIC_REPL=1)
     prompt = [sys.executable, "-m", "forcecpu", "--pretend", "never", "-"]

@@ -261,6 +261,7 @@ def test_flash_attn_has_only_the_names_that_it_implements(run):
     assert run(program).stderr.endswith("ModuleNotFoundError: No module named 'flash_attn.models'\n")
 
 
+@pytest.mark.posix("its C compiler")
 def test_audit_logs_a_real_kernel_and_invents_nothing(run, compiled):
     program = "import deform_conv_cuda\nprint(deform_conv_cuda.deform_conv_forward_cuda())\nimport deform_pool_cuda"
     outcome = run(program, options=["--mode", "audit"])

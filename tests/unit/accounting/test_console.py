@@ -1,10 +1,12 @@
 """Stderr: its lines and diagnosis, and what can go wrong with it."""
 
+import os
 import re
-import signal
 import sys
 
 import pytest
+
+from tests.harness import systems
 
 pytestmark = pytest.mark.usefixtures("probe")
 
@@ -12,7 +14,7 @@ pytestmark = pytest.mark.usefixtures("probe")
 def test_one_line_per_call_site_and_a_diagnosis_at_exit(run):
     outcome = run("from probe import upload\nupload(8)\nfor _ in range(3): upload(1 << 20, api='zeros')\nprint('mine')")
     assert outcome.ok().stdout == "mine\n"
-    stderr = re.sub(r"process \d+", "process N", outcome.stderr.replace(f"{run.folder}/", ""))
+    stderr = re.sub(r"process \d+", "process N", outcome.stderr.replace(f"{run.folder}{os.sep}", ""))
     assert [" ".join(line.split()) for line in stderr.splitlines()] == [
         "forcecpu: program.py:2: Tensor.cuda asked for 8 B on cuda:0, kept on the CPU",
         "forcecpu: program.py:3: zeros asked for 1.0 MiB on cuda:0, kept on the CPU",
@@ -47,7 +49,7 @@ def test_it_is_short_however_many_call_sites_there_are(run):
 
 def test_the_diagnosis_leaves_ctrl_c_its_exit_status(run):
     outcome = run("import probe\nprobe.upload()\nraise KeyboardInterrupt")
-    assert outcome.status == -signal.SIGINT
+    assert outcome.status == systems.INTERRUPTED
     assert "fix: " in outcome.stderr
 
 
@@ -56,6 +58,7 @@ def test_it_is_silent_with_nothing_to_tell_or_when_asked(run):
     assert run("import probe; probe.upload()", options=["--quiet"]).ok().stderr == ""
 
 
+@pytest.mark.posix("control characters in a name")
 def test_control_characters_and_markup_stay_text(run):
     script = run.write("a\x1b[2J\n{x}<red>.py", "import probe; probe.upload(device='cuda\\r\\x9b')")
     stderr = run(script).ok().stderr
@@ -74,7 +77,7 @@ def test_control_characters_and_markup_stay_text(run):
         "os.close(2)",
         "os.close(2); mine = open('mine.txt', 'w')",
         "reading, writing = os.pipe(); os.dup2(writing, 2); os.close(reading)",
-        "os.dup2(os.open('/dev/full', os.O_WRONLY), 2)",
+        pytest.param("os.dup2(os.open('/dev/full', os.O_WRONLY), 2)", marks=pytest.mark.posix("/dev/full")),
     ],
 )
 def test_a_broken_stderr_harms_nothing(run, fault):
@@ -90,6 +93,7 @@ def test_with_no_standard_streams_the_log_does_not_take_their_place(run):
     assert len(outcome.ok().records) == 1
 
 
+@pytest.mark.posix("fork")
 def test_fork_while_threads_log(run):
     program = """
         import os, signal, threading, time

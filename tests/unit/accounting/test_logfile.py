@@ -1,9 +1,10 @@
 import collections
 import json
-import signal
 import time
 
 import pytest
+
+from tests.harness import systems
 
 pytestmark = pytest.mark.usefixtures("probe")
 
@@ -50,7 +51,7 @@ def test_a_record_has_the_documented_fields_and_matches_attempts(run):
 
 def test_it_survives_a_kill(run):
     outcome = run("import os, probe\nfor _ in range(100): probe.upload()\nos.kill(os.getpid(), 9)")
-    assert (outcome.status, len(outcome.records)) == (-signal.SIGKILL, 100)
+    assert (outcome.status, len(outcome.records)) == (9 if systems.WINDOWS else -9, 100)
 
 
 def test_it_is_appended_to_even_after_a_torn_line(run):
@@ -60,6 +61,7 @@ def test_it_is_appended_to_even_after_a_torn_line(run):
     assert (earlier, json.loads(last)["bytes"]) == (["earlier", '{"v": 1, "ti'], 8)
 
 
+@pytest.mark.posix("fork")
 def test_eight_processes_of_eight_threads_lose_and_tear_nothing(run):
     program = """
         import multiprocessing, sys, threading
@@ -86,6 +88,7 @@ def test_eight_processes_of_eight_threads_lose_and_tear_nothing(run):
 
 
 @pytest.mark.parametrize("log", ["/dev/full", "limited.jsonl"])
+@pytest.mark.posix("its limits on files")
 def test_a_full_disk_gives_one_warning_and_the_run_goes_on(run, log):
     program = """
         import resource, probe
@@ -98,6 +101,7 @@ def test_a_full_disk_gives_one_warning_and_the_run_goes_on(run, log):
 
 
 @pytest.mark.parametrize("who", ["upload_often()", "subprocess.run([sys.executable, __file__, 'child'], check=True)"])
+@pytest.mark.posix("deleting the folder of an open file")
 def test_a_deleted_folder_gives_one_warning_and_the_run_goes_on(run, who):
     program = f"""
         import shutil, subprocess, sys, probe
@@ -130,6 +134,7 @@ def test_a_program_that_closes_every_descriptor_loses_no_record_and_gains_none(r
     assert (run.folder / "mine.txt").read_text() == "mine" * 3
 
 
+@pytest.mark.posix("its locales")
 def test_non_ascii_paths_under_a_locale_without_them(run):
     script = run.write("视频 é/预测.py", "import probe; probe.upload()")
     log = script.with_name("日志.jsonl")

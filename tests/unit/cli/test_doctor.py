@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 
@@ -65,7 +66,7 @@ def test_a_toggle_that_does_not_fire(sparse):
 def test_a_bad_variable(sparse, environ):
     outcome = sparse(env=environ)
     assert (outcome.status, findings(outcome)["settings"]) == (1, "FAIL")
-    assert all(value in outcome.stdout for value in environ.values())
+    assert all(os.path.normpath(value) in outcome.stdout for value in environ.values())
 
 
 def test_a_missing_dependency(sparse):

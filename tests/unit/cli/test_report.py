@@ -36,6 +36,7 @@ def tables(outcome):
 
 
 @pytest.mark.usefixtures("probe")
+@pytest.mark.posix("fork")
 def test_a_real_log_becomes_the_lines_to_edit(run):
     program = """
         import os
@@ -94,6 +95,7 @@ def test_several_logs_and_stdin(run):
     assert squeezed(run.command(COMMAND, "--report", "log", "-", stdin=line()))[0].endswith("from 2 processes")
 
 
+@pytest.mark.posix("control characters in a name")
 def test_control_characters_stay_text_in_any_locale(run):
     source = run.write("é\x1b[2J\n.py", "x = '\x1b[31m\u202e'")
     content = line(file=str(source), api="a\rb\udc80", inside=["\x9b"])
@@ -103,6 +105,7 @@ def test_control_characters_stay_text_in_any_locale(run):
         assert shown in stdout
 
 
+@pytest.mark.posix("a named pipe")
 def test_a_source_that_is_gone_or_no_file_is_left_out(run):
     os.mkfifo(run.folder / "pipe")
     run.write("short.py", "x = 1")

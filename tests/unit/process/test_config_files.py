@@ -128,6 +128,7 @@ def test_the_command_line_beats_a_config(line, for_cpu):
     assert asks_for_cpu(line.split()) is for_cpu
 
 
+@pytest.mark.posix("a named pipe")
 def test_a_pipe_or_a_folder_is_left_to_the_program(tmp_path):
     os.mkfifo(tmp_path / "pipe.json")
     (tmp_path / "folder.toml").mkdir()

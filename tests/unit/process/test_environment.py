@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from tests.harness import systems
+
 pytestmark = pytest.mark.usefixtures("probe")
 
 # The child runs with -S, so that only the environment can hide the GPU from it, as from any other program.
@@ -152,7 +154,8 @@ print(mine)
 
 def test_other_makers_gpus_are_hidden_the_same_way(run):
     names = [f"{maker}_VISIBLE_DEVICES" for maker in ("HIP", "ROCR", "XPU", "ASCEND_RT")]
-    program = f"import os; os.environ.update(dict.fromkeys({names}, '0')); os.system('echo ${' $'.join(names)}')"
+    shown = " ".join(f"%{name}%" if systems.WINDOWS else f"${name}" for name in names)
+    program = f"import os; os.environ.update(dict.fromkeys({names}, '0')); os.system('echo {shown}')"
     assert run(program).ok().stdout == "-1 -1 -1 -1\n"
 
 
@@ -169,15 +172,17 @@ def test_every_kind_of_child_inherits_the_settings_and_shares_the_log(run):
             import forcecpu
             forcecpu.enable(log="log.jsonl", quiet=True, pretend="never")
             os.chdir("/")
-            for method in ("fork", "spawn", "forkserver"):
+            for method in multiprocessing.get_all_start_methods():
                 child = multiprocessing.get_context(method).Process(target=work)
                 child.start()
                 child.join()
-            for env in (None, {}):
+            # Windows' Python does not start without this one.
+            for env in (None, {name: os.environ[name] for name in os.environ if name == "SYSTEMROOT"}):
                 subprocess.run([sys.executable, "-c", "import program; program.work()"], cwd=sys.path[0], env=env)
     """
     log = run.folder / "log.jsonl"
     outcome = run.bare(program, log=log).ok()
     expected = {"FORCECPU": "redirect", "FORCECPU_LOG": str(log), "FORCECPU_QUIET": "1", "FORCECPU_PRETEND": "never"}
-    assert [json.loads(line) for line in outcome.stdout.splitlines()] == [expected] * 5
-    assert (len({record["pid"] for record in outcome.records}), outcome.stderr) == (5, "")
+    children = 3 if systems.WINDOWS else 5
+    assert [json.loads(line) for line in outcome.stdout.splitlines()] == [expected] * children
+    assert (len({record["pid"] for record in outcome.records}), outcome.stderr) == (children, "")

@@ -1,10 +1,12 @@
 """The report at exit on rules that did nothing."""
 
+import os
+
 import pytest
 
 
 def complaints(outcome):
-    return [line.rpartition("/")[2] for line in outcome.stderr.splitlines() if "never matched" in line]
+    return [line.rpartition(os.sep)[2] for line in outcome.stderr.splitlines() if "never matched" in line]
 
 
 def test_each_idle_rule_is_reported_with_its_line_and_the_reason(ruled):
@@ -17,7 +19,7 @@ def test_each_idle_rule_is_reported_with_its_line_and_the_reason(ruled):
     ]
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", [pytest.param("fork", marks=pytest.mark.posix("fork")), "spawn"])
 def test_the_first_process_reports_once_for_all(ruled, tmp_path, method):
     program = f"""
         import multiprocessing, subprocess, sys, project
