@@ -35,7 +35,8 @@ def prepare(action: str, operands: list[str], settings: Settings) -> Start:
     elif action == "-c":
         folder, start = _unless_safe(""), _command(target)
     elif target == "-":
-        folder, start = _unless_safe(""), _standard_input()
+        # Windows' Python takes the dash for a script in the current folder.
+        folder, start = _unless_safe(os.getcwd() if os.name == "nt" else ""), _standard_input()
     else:
         folder, start = _path(target)
     _set_orig_argv(sys.argv[-len(operands) - (action != "script" and sys.argv[-len(operands)] == target) :])

@@ -118,7 +118,15 @@ if _has("Tensor.untyped_storage"):
 elif HAS_MODES:
     untyped_storage = lambda tensor: TensorBase._storage(tensor).untyped()  # noqa: E731
 else:
-    untyped_storage = getattr(TensorBase, "_storage", None) or TensorBase.storage
+    _storage_of = getattr(TensorBase, "_storage", None) or TensorBase.storage
+
+    def untyped_storage(tensor: Any) -> Any:
+        # 1.10 crashes where later releases raise.
+        if isinstance(tensor, TensorBase) and tensor.layout is not torch.strided:
+            raise RuntimeError(f"a tensor with the layout {tensor.layout} has no storage")
+        return _storage_of(tensor)
+
+
 bytes_in = Storage.nbytes if _ONE_STORAGE_CLASS else lambda storage: storage.size() * storage.element_size()
 # Before this release a checkpoint's records are named after their storages' addresses.
 NUMBERS_RECORDS = _RELEASE >= (1, 9)

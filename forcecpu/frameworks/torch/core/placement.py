@@ -63,7 +63,10 @@ def storage_of(tensor: Any) -> Any:
         with without_overrides():
             if compat.is_transformed(tensor):
                 return storage_of(compat.untransformed(tensor))
-            return storage_of(_sparse_parts(tensor.detach())[-1]) if "sparse" in str(tensor.layout) else None
+            if "sparse" not in str(tensor.layout):
+                return None
+            # Only where it is needed, since torch 1.10 cannot detach a CSR matrix.
+            return storage_of(_sparse_parts(tensor.detach() if tensor.requires_grad else tensor)[-1])
 
 
 def of_storage(storage: Any) -> Placement:
