@@ -137,7 +137,7 @@ def _children() -> Iterator[Finding]:
     elif found["gpus"] is None:
         yield Finding(OK, "GPU", "no NVIDIA driver here; the variables that hide a GPU are set all the same")
     else:
-        yield Finding(OK, "GPU", "NVIDIA's driver shows no GPU, even to a script that sets CUDA_VISIBLE_DEVICES=0")
+        yield Finding(OK, "GPU", "NVIDIA's driver shows no card, even to a script that sets CUDA_VISIBLE_DEVICES=0")
 
 
 def _framework(name: str) -> Iterator[Finding]:

@@ -124,7 +124,7 @@ def test_the_driver_sees_no_gpu(run):
 
 @needs_the_fake_driver
 def test_the_doctor_asks_the_driver(run):
-    assert "NVIDIA's driver shows no GPU" in run.forcecpu("--doctor").ok().stdout
+    assert "NVIDIA's driver shows no card" in run.forcecpu("--doctor").ok().stdout
 
 
 def test_the_doctor_knows_its_python_in_any_letter_case(run):
