@@ -1,4 +1,4 @@
-"""The cases, each in a fresh process on a GPU build beside the fake GPU. test_forked.py runs them on the CPU builds."""
+"""Cases through the runner, in a fresh process on a GPU build. test_forked.py runs them all, on every build."""
 
 from pathlib import Path
 
@@ -6,22 +6,18 @@ import pytest
 
 FOLDER = Path(__file__).parent
 CASES = sorted([*FOLDER.glob("paddle_*.py"), *FOLDER.glob("torch_*.py")])
-NOT_FOR_PADDLE_2 = {
-    "paddle_cuda_namespace": "there is no paddle.cuda",
-    "paddle_factories_device_keyword": "factories take no device=",
-    "paddle_inference_tensorrt": "models are not exported as .json",
-    "paddle_inference_use_gpu": "models are not exported as .json",
-    "paddle_inference_xpu": "models are not exported as .json",
-    "paddle_unharmed_jit_save": "models are not exported as .json",
-    "paddle_tensor_to": "Tensor.to changes the tensor itself, on a real GPU too",
-}
+# Those that start other processes or depend on what is imported first, and the two of the control.
+FRESH = """paddle_loader_places paddle_subprocess_child paddle_tensor_cuda paddle_use_gpu_flag_ignored
+    paddle_worker_reads_its_gpu torch_compile_on_gpu torch_cpu_flag_ignored torch_cuda_tensor_forms torch_ddp_nccl
+    torch_guard_is_available torch_loader_fork_workers torch_multiprocessing_spawn torch_subprocess_child
+    torch_sync_batchnorm_two_gpus torch_unharmed_self_skipping_tests"""
 
 
 def name(case):
     return case.stem
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if case.stem not in NOT_FOR_PADDLE_2], ids=name)
+@pytest.mark.parametrize("case", [FOLDER / f"{stem}.py" for stem in FRESH.split()], ids=name)
 @pytest.mark.gpu_build
 def test_on_the_gpu_build_with_the_gpu_untouched(run, case):
     outcome = run(case, venv=f"{case.stem.partition('_')[0]}-gpu", gpu=True).ok()

@@ -25,10 +25,10 @@ class Suite:
 
 SUITES = {
     "torch-cpu": Suite("cpu", "torch", ("torch/test_*.py", "cases/test_forked.py")),
-    "torch-gpu": Suite("torch-gpu", "torch", ("torch/test_*.py",)),
+    "torch-gpu": Suite("torch-gpu", "torch", ("torch/test_*.py", "cases/test_forked.py")),
     "kernels": Suite("torch-gpu", "torch", ("kernels/test_*.py",), import_from="kernels/uncompiled"),
     "paddle-cpu": Suite("cpu", "paddle", ("paddle/test_*.py", "cases/test_forked.py")),
-    "paddle-gpu": Suite("paddle-gpu", "paddle", ("paddle/test_*.py",)),
+    "paddle-gpu": Suite("paddle-gpu", "paddle", ("paddle/test_*.py", "cases/test_forked.py")),
     "paddle-gpu-late": Suite("paddle-gpu", "paddle", ("paddle/test_*.py",), late=True),
 }
 # Tests of the warm parent itself, which every suite runs.

@@ -42,7 +42,7 @@ def test_the_full_run_has_every_suite_and_every_forked_file(plan):
         (["--heavy", "tests/libraries"], [None]),
         (["tests/unit/cli/test_report.py"], [None]),
         (["tests/torch"], [None, "torch-cpu", "torch-gpu"]),
-        (["tests/cases/test_forked.py", "-k", "tests/torch"], ["torch-cpu", "paddle-cpu"]),
+        (["tests/cases/test_forked.py", "-k", "tests/torch"], ["torch-cpu", "torch-gpu", "paddle-cpu", "paddle-gpu"]),
         (["--suite", "paddle-gpu", "tests/paddle"], ["paddle-gpu"]),
         (["tests/windows/test_exit.py"], ["windows"]),
         (["tests/misspelt.py"], [None]),
