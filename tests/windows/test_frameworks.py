@@ -7,7 +7,7 @@ from tests.harness.runner import ROOT
 
 pytestmark = pytest.mark.framework
 
-NEEDS_FORK = "torch_loader_fork_workers"
+MARKS = {"torch_loader_fork_workers": pytest.mark.posix("fork")}
 HALF_MODEL = """
     import numpy, paddle, pathlib
     from paddle import inference
@@ -64,6 +64,6 @@ def test_paddles_launcher_counts_the_gpus_that_the_user_listed(run):
     assert run(program, env={"CUDA_VISIBLE_DEVICES": "2,3 "}).ok().stdout.endswith("['2', '3']\n")
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if case.stem != NEEDS_FORK], ids=name)
+@pytest.mark.parametrize("case", [pytest.param(case, marks=MARKS.get(case.stem, ())) for case in CASES], ids=name)
 def test_a_case(run, case):
     assert "could not patch" not in run(case).ok().stderr
