@@ -97,7 +97,10 @@ def test_with_no_standard_streams_the_log_does_not_take_their_place(run):
 def test_fork_while_threads_log(run):
     program = """
         import os, signal, threading, time
-        from probe import console, upload
+        from probe import console, policy, upload
+
+        # As a framework's patches do. The probe's imports are the program's own, which a fork could cut short.
+        policy(), console()
 
         def chatter():
             while running:
@@ -106,7 +109,7 @@ def test_fork_while_threads_log(run):
                 time.sleep(0.001)
 
         running = True
-        threads = [threading.Thread(target=chatter) for _ in range(4)]
+        threads = [threading.Thread(target=chatter, daemon=True) for _ in range(4)]
         [thread.start() for thread in threads]
         # The first forks come while a thread is still importing loguru, and asyncio for it.
         for _ in range(12):
@@ -119,6 +122,7 @@ def test_fork_while_threads_log(run):
                 os._exit(0)
             assert os.waitpid(child, 0)[1] == 0
         running = False
+        [thread.join() for thread in threads]
     """
     outcome = run(program).ok()
     assert len({record["pid"] for record in outcome.records if record["api"] == "child"}) == 12
