@@ -61,3 +61,7 @@ def _adapt_loaded() -> None:
             with isolation.View():
                 from .loading import importing
             importing.adapt_loaded(patches, name)
+
+
+def use(source: str | None) -> None:
+    """Takes the user's stand-ins from `source`, the path of a file or the name of a module."""
