@@ -6,7 +6,7 @@ import os
 import sys
 from _thread import RLock
 
-from . import frameworks, isolation, kernels, libraries, rules, state
+from . import frameworks, gpu_tools, isolation, kernels, libraries, rules, state
 from .accounting import exit_status, in_force
 from .patching.patches import Patches
 from .process import environment
@@ -15,6 +15,7 @@ from .settings import OFF, VARIABLES, Settings, SettingsError, mode_in, resolve
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from typing import Any
 
     from .accounting.logfile import LogFile
     from .rules.rule import Rule
@@ -31,7 +32,8 @@ class Activation:
         # Our variables as they were before we exported any.
         self.inherited = {name: os.environ[name] for name in VARIABLES if name in os.environ}
         self.mode_is_default = False
-        self.groups = {name: Patches(name) for name in ("process", *frameworks.NAMES, "kernels", "libraries")}
+        names = ("process", *frameworks.NAMES, "kernels", "tools", "libraries")
+        self.groups = {name: Patches(name) for name in names}
         self.rules = rules.Installation(self.groups["libraries"], _stop_waiting)
 
     def start(self, log: LogFile | None, user_rules: list[Rule]) -> None:
@@ -42,6 +44,7 @@ class Activation:
         for file, triggers in libraries.TRIGGERS.items():
             self.rules.watch_library(file, triggers, libraries.load)
         self.rules.use(user_rules)
+        kernels.use(self.settings.kernels)
 
     def install(self, log: LogFile | None) -> None:
         """The GPU is hidden first, since patching a framework may ask it questions."""
@@ -54,8 +57,12 @@ class Activation:
             for name in frameworks.NAMES:
                 frameworks.watch(name, self.groups[name], self.settings.enforcing, self._is_supported)
             kernels.install(self.groups["kernels"])
+        if self.settings.enforcing:
+            gpu_tools.install(self.groups["tools"])
 
     def has_patches_for(self, settings: Settings) -> bool:
+        if settings.memory != self.settings.memory:
+            return False
         return settings.mode == self.settings.mode or (settings.enforcing and self.settings.enforcing)
 
     def change(self, settings: Settings, log: LogFile | None, user_rules: list[Rule]) -> None:
@@ -65,6 +72,7 @@ class Activation:
         in_force.change(settings, log)
         self._export(settings)
         self.rules.use(user_rules)
+        kernels.use(settings.kernels)
 
     def hear_cpu(self) -> None:
         """The command line asks for the CPU."""
@@ -116,6 +124,9 @@ def enable(
     pretend: str | None = None,
     rules: str | os.PathLike[str] | None = None,
     strict_defaults: bool | None = None,
+    only: Any = None,
+    memory: bool | None = None,
+    kernels: str | os.PathLike[str] | None = None,
 ) -> None:
     """Switches forcecpu on, or changes its settings.
 
@@ -123,7 +134,7 @@ def enable(
     raises SettingsError, a ValueError, and changes nothing.
     """
     environ = os.environ if current is None else current.settings.as_environment()
-    apply(resolve(mode, log, quiet, pretend, rules, environ, strict_defaults))
+    apply(resolve(mode, log, quiet, pretend, rules, environ, strict_defaults, only, memory, kernels))
 
 
 def enable_on_import(default_mode: str) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .. import isolation
+from ..settings import SHARING
 from ..state import State
 
 TYPE_CHECKING = False
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     from ..settings import Settings
     from .logfile import LogFile
 
-_ACTIONS = {"redirect": "redirected", "strict": "blocked", "audit": "allowed"}
+_ACTIONS = {"redirect": "redirected", "strict": "blocked", **dict.fromkeys(("audit", *SHARING), "allowed")}
 
 
 class _InForce(State):
@@ -22,7 +23,7 @@ class _InForce(State):
     def __init__(self) -> None:
         self.action: str | None = None
         self.mode: str | None = None
-        self.enforcing = self.strict_defaults = False
+        self.enforcing = self.strict_defaults = self.memory = False
         self.pretend = "guards"
         self.log: LogFile | None = None
         # The (framework, device) of each explicit request that was redirected.
@@ -38,6 +39,7 @@ class _InForce(State):
         if settings is not None:
             self.pretend, self.quiet = settings.pretend, settings.quiet
             self.strict_defaults = settings.strict_defaults
+        self.memory = settings is not None and settings.memory and settings.mode == "redirect"
         earlier, self.mode = self.mode, settings.mode if settings else None
         self.action = _ACTIONS.get(settings.mode) if settings else None
         if self.strict_defaults and self.mode not in ("strict", None, earlier) and not isolation.IS_CHILD:

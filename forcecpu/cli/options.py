@@ -24,10 +24,14 @@ options (each beats its variable):
                                     strict    hide the GPU and fail at a request for it
                                     audit     change nothing, and log the requests
                                     follow    redirect if the program's own flag says CPU
+                                    fallback  use the GPU, and the CPU for a model that does not fit
+  --only TARGET   FORCECPU_ONLY     run this class or function on the CPU, and the rest on the GPU
+  --memory        FORCECPU_MEMORY   measure what the program and its parts would hold on a GPU
   --log FILE      FORCECPU_LOG      append every attempt to FILE, as JSON Lines
   --quiet         FORCECPU_QUIET    nothing on stderr but errors
   --pretend WHEN  FORCECPU_PRETEND  when to say that there is a GPU: guards (default), always, never
   --rules FILE    FORCECPU_RULES    your own constructor rules, in TOML
+  --kernels FILE  FORCECPU_KERNELS  a Python file or module that registers your own stand-ins
   --strict-defaults                 strict mode, in which taking the GPU by default fails too
                   FORCECPU_STRICT_DEFAULTS
 
@@ -40,8 +44,8 @@ without this command:
   {_SET_AND_RUN}import forcecpu      pytest --forcecpu      %load_ext forcecpu
 """
 
-_WITH_VALUE = ("--mode", "--log", "--pretend", "--rules")
-_SWITCHES = ("--quiet", "--strict-defaults")
+_WITH_VALUE = ("--mode", "--log", "--pretend", "--rules", "--only", "--kernels")
+_SWITCHES = ("--quiet", "--strict-defaults", "--memory")
 _ALONE = ("--help", "--version", "--doctor")
 _WITH_OPERANDS = {"--exec": "a command", "--report": "a log file", "-m": "a module's name", "-c": "some code"}
 _PYTHON_OPTIONS = "bBdEiIOPqsSuvWxX"
@@ -56,11 +60,9 @@ class Command:
         self._values = values
 
     def settings(self) -> Settings:
-        value = self._values.get
-        quiet, strict_defaults = (name in self._values or None for name in _SWITCHES)
-        return resolve(
-            value("--mode"), value("--log"), quiet, value("--pretend"), value("--rules"), os.environ, strict_defaults
-        )
+        quiet, strict_defaults, memory = (name in self._values or None for name in _SWITCHES)
+        mode, log, pretend, rules, only, kernels = map(self._values.get, _WITH_VALUE)
+        return resolve(mode, log, quiet, pretend, rules, os.environ, strict_defaults, only, memory, kernels)
 
 
 def parse(arguments: list[str]) -> Command:
@@ -75,7 +77,8 @@ def parse(arguments: list[str]) -> Command:
         if name in _WITH_OPERANDS and alone is None:
             return Command(name, _operands(name, rest if attached is None else [attached, *rest]), values)
         if name in _WITH_VALUE:
-            values[name] = _value(name, rest) if attached is None else attached
+            value = _value(name, rest) if attached is None else attached
+            values[name] = f"{values[name]},{value}" if name == "--only" and name in values else value
         elif name in _WITH_OPERANDS:
             raise SettingsError(f"{alone} cannot be combined with {name}")
         elif name not in (*_ALONE, *_SWITCHES):

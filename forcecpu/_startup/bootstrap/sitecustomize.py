@@ -18,7 +18,7 @@ def _protect():
         return
     if sys.version_info >= _OLDEST_PYTHON:
         _import_forcecpu()
-    elif mode not in ("audit", "follow"):
+    elif mode not in ("audit", "follow", "selective", "fallback"):
         import _forcecpu_old_python
 
         _forcecpu_old_python.keep_gpu_hidden()
