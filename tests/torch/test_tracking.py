@@ -14,6 +14,7 @@ from torch import nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
+import forcecpu
 from forcecpu.frameworks.torch.core import tracking
 from tests.torch.helpers import logged, on_gpu, shared, since
 
@@ -285,15 +286,43 @@ def test_a_compiled_transfer_copies_as_an_eager_one_does(order):
         assert x.tolist() == ([1, 1] if device == "cpu" else [2, 2])
 
 
-def test_a_checkpoint_keeps_each_tensors_gpu():
+@pytest.mark.parametrize("is_zip", [True, False], ids=["zip", "legacy"])
+def test_a_checkpoint_keeps_each_tensors_gpu(is_zip):
     file = io.BytesIO()
-    torch.save([on_gpu(1) * 2, torch.ones(2), on_gpu()], file)
+    torch.save([on_gpu(1) * 2, torch.ones(2), on_gpu()], file, _use_new_zipfile_serialization=is_zip)
 
     def load(location=None):
         return places(*torch.load(io.BytesIO(file.getvalue()), map_location=location))
 
     assert load() == [1, HOST, 0] and load("cpu") == [HOST] * 3 and load("cuda:1") == [1] * 3
     assert load({"cuda:1": "cuda:0"}) == [0, HOST, 0] and load(lambda storage, _: storage) == [HOST] * 3
+
+
+def test_legacy_checkpoints_in_a_row_keep_their_gpus_and_open_without_forcecpu():
+    base = torch.arange(4.0).cuda(1)
+    saved = [[torch.ones(1), base, base[2:], on_gpu()[:0], torch.ones(1)], [torch.zeros(1)], [on_gpu()]]
+    with open("row.pt", "wb") as file:
+        for tensors in saved:
+            torch.save(tensors, file, _use_new_zipfile_serialization=False)
+
+    def load():
+        with open("row.pt", "rb") as file:
+            loaded = [tensor for _ in saved for tensor in torch.load(file)]
+            assert file.read() == b""
+        assert [x.tolist() for x in loaded] == [x.tolist() for tensors in saved for x in tensors]
+        return places(*loaded)
+
+    assert load() == [HOST, 1, 1, 0, HOST, HOST, 0]
+    forcecpu.disable()
+    assert load() == [HOST] * 7
+
+
+@pytest.mark.filterwarnings("ignore:TypedStorage")
+@pytest.mark.parametrize("storage_of", [torch.Tensor.untyped_storage, torch.Tensor.storage], ids=["untyped", "typed"])
+def test_a_storage_says_where_it_is(storage_of):
+    storages = [storage_of(on_gpu(1)), storage_of(torch.ones(2))]
+    assert [storage for storage in storages if storage.is_cuda] == storages[:1]
+    assert places(*(torch.ones(1, device=storage.device) for storage in storages)) == [1, HOST]
 
 
 def test_a_tensor_sent_to_another_process_stays_on_its_gpu_and_is_shared():

@@ -1,4 +1,4 @@
-"""map_location decides where a checkpoint's tensors land. Without it, the zip format brings each back to its place."""
+"""map_location decides where a checkpoint's tensors land. Without it, each comes back to its place."""
 
 import io
 
@@ -11,7 +11,7 @@ def places_after_loading(is_zip, where):
     return ["cpu" if x.cpu() is x else "gpu" for x in torch.load(io.BytesIO(file.getvalue()), map_location=where)]
 
 
-assert places_after_loading(True, None) == ["gpu", "cpu"]
 for is_zip in (True, False):
+    assert places_after_loading(is_zip, None) == ["gpu", "cpu"]
     assert places_after_loading(is_zip, "cuda:0") == ["gpu", "gpu"]
     assert places_after_loading(is_zip, "cpu") == places_after_loading(is_zip, {"cuda:0": "cpu"}) == ["cpu", "cpu"]

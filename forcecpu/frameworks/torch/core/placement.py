@@ -69,6 +69,11 @@ def storage_of(tensor: Any) -> Any:
             return storage_of(_sparse_parts(tensor.detach() if tensor.requires_grad else tensor)[-1])
 
 
+def untyped(storage: Any) -> Any:
+    """The storage that carries the mark, of which a typed one is only a wrapper."""
+    return getattr(storage, "_untyped_storage", getattr(storage, "_storage", storage))
+
+
 def of_storage(storage: Any) -> Placement:
     where = getattr(storage, "_forcecpu_gpu", None)
     if where is None:

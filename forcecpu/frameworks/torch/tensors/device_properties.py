@@ -1,4 +1,4 @@
-"""What a tensor says about where it is: `device`, `is_cuda`, `is_cpu` and `get_device()`."""
+"""What a tensor or a storage says about where it is: `device`, `is_cuda`, `is_cpu` and `get_device()`."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from ....introspection import frames
 from ....patching.patches import Patches
 from ....queries import answers
 from ...common.stubs import Function
+from .. import compat
 from ..core import devices, overrides, placement, tracking
 from ..core.devices import CPU
 from ..core.triggers import first_request
@@ -24,6 +25,9 @@ def install(patches: Patches) -> None:
     if hasattr(placement.Tensor, "is_cpu"):
         overrides.patch_property(patches, "is_cpu", _is_cpu)
     overrides.patch_method(patches, "get_device", _get_device)
+    for kind in _storage_classes():
+        patches.set(kind, "device", _storage_device(kind.device))
+        patches.set(kind, "is_cuda", _storage_is_cuda(kind.is_cuda))
 
 
 def asked_by_program() -> bool:
@@ -79,3 +83,29 @@ def _get_device(original: Function) -> Function:
         return index
 
     return get_device
+
+
+def _storage_classes() -> set[Any]:
+    if compat.TypedStorage is not compat.Storage:
+        return {kind for kind in (compat.Storage, compat.TypedStorage) if hasattr(kind, "device")}
+    return {kind for kind in compat.Storage.__subclasses__() if kind.__module__ == "torch"}
+
+
+def _storage_device(original: Any) -> property:
+    def device(storage: Any) -> Any:
+        real = original.__get__(storage)
+        if not asked_by_program() or not devices.equal(real, CPU):
+            return real
+        return devices.device_for[placement.of_storage(placement.untyped(storage))]
+
+    return property(device)
+
+
+def _storage_is_cuda(original: Any) -> property:
+    def is_cuda(storage: Any) -> Any:
+        real = original if isinstance(original, bool) else original.__get__(storage)
+        if real or not asked_by_program() or not (gpu := placement.of_storage(placement.untyped(storage))):
+            return real
+        return answers.is_on_gpu("torch", "torch.UntypedStorage.is_cuda", "cuda", gpu.type == "cuda", _getframe(1))
+
+    return property(is_cuda)
