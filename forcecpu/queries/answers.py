@@ -48,6 +48,11 @@ def is_committed(framework: str, device: str) -> bool:
     )
 
 
+def commit(framework: str, device: str) -> None:
+    """The program has been told of this kind of GPU by something other than the framework."""
+    _told.counts.setdefault((framework, device), 1)
+
+
 def told_count(framework: str, device: str) -> int:
     """How many GPUs the program believes that there are, once it believes in any."""
     return _told.counts.get((framework, device), 1)

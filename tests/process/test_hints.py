@@ -37,7 +37,8 @@ def test_the_advice_about_a_withheld_stand_in_works(run):
 @pytest.mark.parametrize(
     ("program", "advice"),
     [
-        ("import cupy", "cupy works only on a GPU, and forcecpu cannot redirect it: NumPy"),
+        ("import cudf", "cudf works only on a GPU, and forcecpu cannot redirect it: pandas"),
+        ("import triton", "once it is installed: pip install triton"),
         ("import pycuda.autoinit", "pycuda works only on a GPU"),
         ("import tensorrt", "tensorrt works only on a GPU"),
         ("try: import cudf\nexcept ImportError as error: raise RuntimeError('no') from error", "cudf works only"),
@@ -47,6 +48,14 @@ def test_the_advice_about_a_withheld_stand_in_works(run):
 )
 def test_a_gpu_only_library(run, program, advice):
     assert advice in hint(run(program))
+
+
+def test_a_missing_cupy_ends_with_our_error_unless_the_program_does_without(run):
+    outcome = run("import importlib.util\nassert not importlib.util.find_spec('cupy')\nimport cupy.cuda")
+    assert f"UnsupportedOnCpuError: import cupy at {run.folder / 'program.py'}:3 cannot run" in outcome.stderr
+    assert "Use NumPy" in outcome.stderr and hint(outcome) == ""
+    probing = "try:\n    import cupy\nexcept ImportError as error:\n    print(repr(error))"
+    assert run(probing).ok().stdout == "ModuleNotFoundError(\"No module named 'cupy'\")\n"
 
 
 @pytest.mark.parametrize("mode", ["follow", "audit"])
@@ -63,11 +72,11 @@ def test_a_full_gpu_where_it_is_left_to_the_program(run, mode):
         pytest.param(OPTIONAL.format("flash_attn") + "1 / 0", [], id="a fallback that worked"),
         pytest.param(OPTIONAL.format("yaml_c") + "assert FAST", [], id="no stand-in"),
         pytest.param(OPTIONAL.format("other._C") + "assert FAST", [], id="somebody else's _C"),
-        pytest.param("try: import cupy\nexcept ImportError: 1 / 0", [], id="a bug in the fallback"),
+        pytest.param("try: import cudf\nexcept ImportError: 1 / 0", [], id="a bug in the fallback"),
         pytest.param("raise MemoryError", ["--mode", "audit"], id="a full host"),
         pytest.param(OUT_OF_MEMORY, [], id="redirected already"),
-        pytest.param("import cupy", ["--quiet"], id="quiet"),
-        pytest.param("import cupy", ["--mode", "off"], id="off"),
+        pytest.param("import cudf", ["--quiet"], id="quiet"),
+        pytest.param("import cudf", ["--mode", "off"], id="off"),
         pytest.param("class Odd(Exception):\n    __str__ = None\nraise Odd", [], id="an error with no text"),
     ],
 )
@@ -77,16 +86,16 @@ def test_no_hint_where_we_cannot_help(run, program, options):
 
 
 def test_it_follows_the_programs_own_excepthook(run):
-    outcome = run("import sys\nsys.excepthook = lambda *_: print('Traceback of mine', file=sys.stderr)\nimport cupy")
-    assert outcome.stderr.startswith("Traceback of mine\nforcecpu: hint: cupy ")
+    outcome = run("import sys\nsys.excepthook = lambda *_: print('Traceback of mine', file=sys.stderr)\nimport cudf")
+    assert outcome.stderr.startswith("Traceback of mine\nforcecpu: hint: cudf ")
 
 
 def test_it_follows_a_module_and_a_command_too(run):
-    run.write("needs_cupy.py", "import cupy")
-    assert "cupy" in hint(run.python("-m", "forcecpu", "-m", "needs_cupy"))
-    assert "cupy" in hint(run.python("-c", "import forcecpu, cupy"))
+    run.write("needs_cudf.py", "import cudf")
+    assert "cudf" in hint(run.python("-m", "forcecpu", "-m", "needs_cudf"))
+    assert "cudf" in hint(run.python("-c", "import forcecpu, cudf"))
 
 
 def test_an_error_that_the_program_survives_gets_none(run):
-    run.write("test_it.py", "def test_it():\n    import cupy")
+    run.write("test_it.py", "def test_it():\n    import cudf")
     assert "hint" not in run.python("-m", "pytest", "test_it.py", env={"FORCECPU": "1"}).stderr

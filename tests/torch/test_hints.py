@@ -130,8 +130,20 @@ def test_a_failure_that_a_gpu_would_share_gets_none(name):
 
 
 def test_a_pretended_answer_that_leads_to_a_gpu_library_is_named():
-    hint = hints.for_error(run("if torch.cuda.is_available():\n    import cupy", "always"))
-    assert hint.startswith("cupy works only on a GPU") and "--pretend never" in hint
+    hint = hints.for_error(run("if torch.cuda.is_available():\n    import cudf", "always"))
+    assert hint.startswith("cudf works only on a GPU") and "--pretend never" in hint
+
+
+@pytest.mark.parametrize(
+    ("other_arm", "is_offered"),
+    [("", False), ("elif x.is_cuda == False:\n    assert False", False), ("else:\n    x += 1", True)],
+)
+def test_the_truth_is_offered_only_where_the_cpus_arm_would_do_the_work(other_arm, is_offered):
+    forcecpu.enable(pretend="always")
+    Path("layer.py").write_text(f"{PRELUDE}x = on_gpu()\nif x.is_cuda == True:\n    import cupy\n{other_arm}")
+    with pytest.raises(forcecpu.UnsupportedOnCpuError) as caught:
+        runpy.run_path(str(Path("layer.py").absolute()))
+    assert ("--pretend never" in (hints.for_error(caught.value) or "")) == is_offered
 
 
 def test_a_stand_in_for_a_build_that_was_withheld():

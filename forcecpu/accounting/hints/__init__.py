@@ -23,6 +23,7 @@ _ABOUT_PRESENCE = re.compile(
     r"available|count$|is_compiled|is_built|supported$|get_device$|current_accelerator$|device\.type$"
     r"|is_(cuda|cpu|[gc]pu_place)$"
 )
+_ABOUT_NOTHING = re.compile(r"empty|index out of range|(literal for int|to float).*: b?''|not enough values|by zero")
 _GPU = r"\b(cuda|gpus?)\b"
 _DEMANDS_A_GPU = re.compile(
     rf"\b(requires?|needs?|only|no|without)\b[^.]{{0,60}}{_GPU}"
@@ -32,14 +33,15 @@ _DEMANDS_A_GPU = re.compile(
 
 
 def for_error(error: BaseException) -> str | None:
-    # Our own errors say what to do.
+    # Our own errors say what to do. One that a GPU library's became does not know what led the program there.
     if isinstance(error, (GpuAttemptError, UnsupportedOnCpuError)):
-        return None
+        return _way_round(Failure(error)) if hasattr(error, "explanation") else None
     chain = _with_causes(error)
     if not in_force.enforcing:
         return _full_gpu() if any(_GPU_IS_FULL.search(str(each)) for each in chain) else None
     failure = Failure(error)
-    return _withheld_stand_in(failure, chain) or _gpu_library(failure, chain) or _cpu_branch(failure)
+    specific = _withheld_stand_in(failure, chain) or _gpu_library(failure, chain) or _withheld_tool(failure)
+    return specific or _cpu_branch(failure)
 
 
 def _with_causes(error: BaseException) -> list[BaseException]:
@@ -80,10 +82,31 @@ def _withheld_stand_in(failure: Failure, chain: list[BaseException]) -> str | No
 
 def _gpu_library(failure: Failure, chain: list[BaseException]) -> str | None:
     hint = next(filter(None, map(gpu_libraries.hint, chain)), None)
-    query = _deciding(failure, _queries(pretended=True)) if hint else None
-    if query is None:
-        return hint
-    return f"{hint}; or try --pretend never (FORCECPU_PRETEND=never), since {_answered(query)}"
+    way_round = _way_round(failure) if hint else None
+    return f"{hint}; or {way_round}" if way_round else hint
+
+
+def _way_round(failure: Failure) -> str | None:
+    """Offers the truth in place of a pretence, unless the program would then stop, or skip its work in silence."""
+    query = _deciding(failure, _queries(pretended=True))
+    if query is None or failure.stops_otherwise(_answer(query)):
+        return None
+    if "Tensor." in query.api and not failure.has_two_arms(_answer(query)):
+        return None
+    return f"try --pretend never (FORCECPU_PRETEND=never), since {_answered(query)}"
+
+
+def _withheld_tool(failure: Failure) -> str | None:
+    """nvidia-smi or GPUtil gave nothing, and the same file then failed on something empty."""
+    if in_force.pretend != "guards" or not _ABOUT_NOTHING.search(str(failure.error)[:2000]):
+        return None
+    for query in reversed(policy.queries()):
+        if query.api.startswith(("nvidia-smi", "GPUtil.")) and not query.answer and failure.passes(query.code_file):
+            return (
+                f"{query.api} found no GPU at {text.short_path(query.place)}, where the program seemed able to do "
+                "without; try --pretend always (FORCECPU_PRETEND=always), which tells it of the virtual GPU"
+            )
+    return None
 
 
 def _cpu_branch(failure: Failure) -> str | None:
@@ -121,11 +144,11 @@ def _opposite(query: Query) -> object:
 
 
 def _deciding(failure: Failure, queries: list[Query]) -> Query | None:
-    for query in queries:
-        name = query.api.rpartition(".")[2]
-        if failure.follows_from(Answer(query.code_file, query.line, name, query.answer, _opposite(query))):
-            return query
-    return None
+    return next((query for query in queries if failure.follows_from(_answer(query))), None)
+
+
+def _answer(query: Query) -> Answer:
+    return Answer(query.code_file, query.line, query.api.rpartition(".")[2], query.answer, _opposite(query))
 
 
 def _answered(query: Query) -> str:

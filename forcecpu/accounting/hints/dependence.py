@@ -82,6 +82,30 @@ class Failure:
                 return True
         return not is_local and not self._running.isdisjoint(reading.picked())
 
+    def stops_otherwise(self, answer: Answer) -> bool:
+        """Whether the opposite answer leads to a `raise`, an exit or a failing `assert` in the file that asked."""
+        outline = self._outline(answer.file)
+        reading = _Reading(answer._replace(given=answer.opposite, opposite=answer.given), [outline])
+        for statement, conditions, _ in outline.steps:
+            if isinstance(statement, ast.Assert) and reading.forces(outline, Condition(statement.test, False, ())):
+                return True
+            if _stops(statement) and any(reading.forces(outline, each) for each in conditions):
+                return True
+        return False
+
+    def has_two_arms(self, answer: Answer) -> bool:
+        """Whether the statement that asked has something else to do with the opposite answer."""
+        step = self._outline(answer.file).at(answer.line)
+        if step is None:
+            return False
+        statement = step.statement
+        if isinstance(statement, ast.If):
+            return bool(statement.orelse) or isinstance(statement.body[-1], ast.Return)
+        return any(isinstance(node, ast.IfExp) for node in own_nodes(statement))
+
+    def passes(self, file: str) -> bool:
+        return any(frame.f_code.co_filename == file for frame, _ in self._trace)
+
     @cached_property
     def _running(self) -> set[str]:
         """The names of the functions in the traceback, and of their classes."""
@@ -215,6 +239,13 @@ class _Reading:
             return False
         asked = name_of(node.func if isinstance(node, ast.Call) else node)
         return isinstance(node, ast.stmt) or asked == (name or "find_spec")
+
+
+def _stops(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.Assert):
+        return isinstance(statement.test, ast.Constant) and not statement.test.value
+    call = statement.value if isinstance(statement, ast.Expr) else None
+    return isinstance(statement, ast.Raise) or (isinstance(call, ast.Call) and name_of(call.func) in ("exit", "quit"))
 
 
 def _key(outline: Outline, name: str) -> tuple[str, str]:

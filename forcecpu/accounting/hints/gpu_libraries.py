@@ -23,12 +23,19 @@ _INSTEAD = {
     "torch2trt": "run the model unconverted",
     "numba.cuda": "NUMBA_ENABLE_CUDASIM=1 runs its kernels on NumPy arrays, slowly",
     "nvidia.dali": "load the data with the framework's own DataLoader",
-    "apex": "use torch's own amp, norms and optimisers",
     "transformer_engine": "use torch's own layers",
-    "pynvml": "skip the questions about the GPU that it asks",
-    **dict.fromkeys(("triton", "pycuda", "cuda", "tinycudann", "nvdiffrast", "flashinfer", "gsplat"), _REWRITE),
-    **dict.fromkeys(("mamba_ssm", "causal_conv1d", "diff_gaussian_rasterization", "sageattention"), _REWRITE),
+    **dict.fromkeys(("pycuda", "cuda", "tinycudann", "nvdiffrast", "flashinfer", "gsplat"), _REWRITE),
+    **dict.fromkeys(("diff_gaussian_rasterization", "sageattention"), _REWRITE),
 }
+# These run under forcecpu, once they are installed: by module, the package to install.
+_TO_INSTALL = {
+    "triton": "triton",
+    "faiss": "faiss-cpu",
+    "py3nvml": "py3nvml",
+    "nvidia_smi": "nvidia-ml-py3",
+}
+# These have stand-ins for their most used kernels only.
+_PARTLY_SERVED = ("apex", "mamba_ssm", "causal_conv1d")
 _FINDS_NO_GPU = re.compile(
     r"lib(cuda|cudart|nvidia-ml|nvinfer|nvrtc)\.so|nvcuda\.dll|cudaError(NoDevice|InsufficientDriver)"
     r"|CUDA_ERROR_NO_DEVICE|no CUDA-capable device|CUDA driver version is insufficient|0 active drivers"
@@ -42,12 +49,16 @@ def hint(error: BaseException) -> str | None:
     message = f"{type(error).__name__}: {error}"
     missing = str(error.name) if isinstance(error, ModuleNotFoundError) else ""
     modules = [str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_tb(error.__traceback__)]
+    if missing in _TO_INSTALL:
+        return f"forcecpu can run {missing} without a GPU, once it is installed: pip install {_TO_INSTALL[missing]}"
     # An error of the library's that is not about the GPU is an ordinary bug.
     raisers = [type(error).__module__, *modules] if _ABOUT_THE_GPU.search(message) else []
     for module in (missing, *raisers):
         for library, instead in _INSTEAD.items():
             if f"{module}.".startswith(f"{library}."):
                 return f"{library} works only on a GPU, and forcecpu cannot redirect it: {instead}"
+        if (library := module.partition(".")[0]) in _PARTLY_SERVED:
+            return f"forcecpu has stand-ins for parts of {library}, but not for this one: {_REWRITE}"
     if _EXTENSION.search(missing):
         return f"{missing} looks like a CUDA extension, and has no stand-in: forcecpu.register_kernel adds one"
     # A framework that cannot load its own libraries is badly installed.

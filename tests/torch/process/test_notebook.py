@@ -65,7 +65,7 @@ def test_a_session_in_a_kernel(cell, tmp_path):
     assert (
         "1. torch.set_default_device made cuda the default device: 1 attempt, 16 B" in cell("torch.ones(4);")["stderr"]
     )
-    assert "forcecpu: hint: cupy " in cell("torch.set_default_device(None)\nimport cupy")["stderr"]
+    assert "forcecpu: hint: cudf " in cell("torch.set_default_device(None)\nimport cudf")["stderr"]
     assert cell("import forcecpu; forcecpu.enable('strict')")["stderr"] == ""
     assert cell(upload)["error"].startswith("GpuAttemptError")
     assert cell("%unload_ext forcecpu")["error"] == ""
