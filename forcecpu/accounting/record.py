@@ -74,6 +74,17 @@ class Query(Site):
         self.answer = _as_json(pretended if self.pretended else answer)
 
 
+class Memory(Site):
+    """A figure of `--memory`, which is no attempt. `place` holds the fields of a call site, and `more` its own."""
+
+    def __init__(
+        self, framework: str, api: str, device: str | None, nbytes: int, place: dict[str, Any], **more: Any
+    ) -> None:
+        self.kind, self.framework, self.api, self.device = "memory", framework, api, device
+        self.bytes, self.inside, self.action, self.template = nbytes, (), "redirected", b""
+        vars(self).update(place, **more, FIELDS=" ".join((Site.FIELDS, *more)))
+
+
 def _as_json(value: object) -> object:
     if value is None or type(value) in (bool, int):
         return value

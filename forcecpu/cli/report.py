@@ -1,4 +1,4 @@
-"""`--report`: the causes of a log's attempts with their fixes, and then a table of its call sites."""
+"""`--report`: the causes of a log's attempts with their fixes, a table of its call sites, and what `--memory` found."""
 
 from __future__ import annotations
 
@@ -11,12 +11,15 @@ from typing import Any, NamedTuple
 from ..accounting import diagnosis, text
 from ..accounting.diagnosis.entries import Entry, Line, Totals, add_up, amount
 from ..accounting.diagnosis.sources import Sources
+from ..accounting.memory import table as memory_table
 from ..settings import SettingsError
 from . import output
 from .logreader import LogReader
 
 MOST_SITES = 20_000
 MOST_CAUSES = 20
+MOST_MEASUREMENTS = 10
+_MOST_PARTS = 1000
 _MOST_PROCESSES = 100_000
 
 
@@ -33,8 +36,20 @@ class Tally:
         self.sites: Totals = {}
         self.processes: set[int] = set()
         self.unlisted = [0, 0]
+        # The latest of `--memory`: each is a peak, and then the sub-models of its process.
+        self.measurements: list[list[dict[str, Any]]] = []
+        self.earlier_measurements = 0
         for record in records:
-            self._add(record)
+            (self._add_memory if record["kind"] == "memory" else self._add)(record)
+
+    def _add_memory(self, record: dict[str, Any]) -> None:
+        if record["api"] == "peak":
+            self.earlier_measurements += len(self.measurements) == MOST_MEASUREMENTS
+            self.measurements = [*self.measurements, [record]][-MOST_MEASUREMENTS:]
+            return
+        own = [each for each in self.measurements if each[0]["pid"] == record["pid"]]
+        if own and len(own[-1]) <= _MOST_PARTS:
+            own[-1].append(record)
 
     def _add(self, record: dict[str, Any]) -> None:
         entry = Entry.of(record)
@@ -57,9 +72,9 @@ def run(paths: list[str]) -> int:
     reader = LogReader()
     tally = Tally(itertools.chain.from_iterable(map(reader.records, paths)))
     skipped = f"skipped {text.counted(reader.skipped, 'torn or foreign line')}"
-    if reader.skipped and not tally.sites:
+    if reader.skipped and not (tally.sites or tally.measurements):
         raise SettingsError(f"no record of forcecpu's in {', '.join(paths)}: {skipped}")
-    output.show(itertools.chain(_lines(tally), ["", skipped] if reader.skipped else []))
+    output.show(itertools.chain(_lines(tally), ["", skipped] if reader.skipped else [], _memory(tally)))
     return 0
 
 
@@ -97,6 +112,14 @@ def _lines(tally: Tally) -> Iterator[str]:
     if tally.unlisted[1]:
         yield ""
         yield f"not listed, because there are too many call sites: {amount(tally.unlisted)}"
+
+
+def _memory(tally: Tally) -> Iterator[str]:
+    if tally.earlier_measurements:
+        yield from ("", f"not listed: {text.counted(tally.earlier_measurements, 'earlier measurement')} of memory")
+    for records in tally.measurements:
+        yield ""
+        yield from memory_table.lines(records)
 
 
 def _grouped(sites: Totals) -> dict[Group, Totals]:

@@ -6,6 +6,7 @@ import warnings
 from typing import Any
 
 from ..._startup.bootstrap._forcecpu_old_paddle import expect_paddle
+from ...accounting import memory
 from ..common import host
 from .core.state import state
 
@@ -24,6 +25,8 @@ STEPS = (
     "runtime.random",
     # After every patch of an operator. Its wrapper goes round them all, and at once if tensors already need it.
     *("core.interception", "precision.half"),
+    # Round the wrapper of all operators, which they set off.
+    *("runtime.measuring", "inference.measuring"),
     # Last, because it copies the patches of paddle.device.
     "compat",
 )
@@ -35,7 +38,7 @@ OLDEST = (2, 1)
 def applies(step: str) -> bool:
     from . import compat
 
-    return compat.needs(step)
+    return memory.is_wanted() if step.endswith(".measuring") else compat.needs(step)
 
 
 def prepare() -> None:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from ...accounting import memory
+
 # Patches that wait for a trigger run in this order too. Where no reason is given, the order does not matter.
 STEPS = (
     # First, because TorchScript's table of built-ins has to be made from the originals, and told of every patch.
@@ -33,6 +35,8 @@ STEPS = (
     "core.tracking",
     # After the other patches of tensors' methods, which it leaves alone, and after the rules for the originals.
     "backports.methods",
+    # Round the patches of modules.
+    "runtime.measuring",
 )
 
 # It stands here because an older release could not import `compat`.
@@ -49,6 +53,8 @@ _KERNELS = (
 def applies(step: str) -> bool:
     from . import compat
 
+    if step == "runtime.measuring":
+        return memory.is_wanted()
     return not step.startswith("backports.") if compat.HAS_MODES else step not in _KERNELS
 
 

@@ -71,6 +71,8 @@ CAN_FALL_THROUGH = _has("library.fallthrough_kernel")
 CAN_REDISPATCH = HAS_MODES and "with_keyset" in inspect.signature(torch.library.Library.impl).parameters
 # Memory that torch cannot resize belongs to NumPy, a buffer or a file. Before 2.2 it cannot be asked.
 CAN_TELL_OWN_MEMORY = _has("UntypedStorage.resizable")
+# Before this release a storage's Python object does not last as long as its memory.
+CAN_MEASURE_MEMORY = _RELEASE >= (2, 2)
 # In these versions a method's `self` holds the only reference to a temporary, and not to a variable.
 REFERENCES_TO_TEMPORARY = 2 if (3, 11) <= sys.version_info < (3, 14) and _has("Tensor._use_count") else 0
 
@@ -177,6 +179,8 @@ keys_after = _find("_C._dispatch_keyset_full_after")
 exclude_key = _find("_C._dispatch_tls_set_dispatch_key_excluded")
 include_key = _find("_C._dispatch_tls_set_dispatch_key_included")
 dispatch_mode_count = _find("_C._len_torch_dispatch_stack", lambda: 0)
+push_dispatch_mode = _find("_C._push_on_torch_dispatch_stack")
+pop_dispatch_mode = _find("_C._pop_torch_dispatch_stack")
 has_kernel = _find("_C._dispatch_has_kernel_for_dispatch_key")
 has_computed_kernel = _find("_C._dispatch_has_computed_kernel_for_dispatch_key")
 registrations: Any = _find("_C._dispatch_get_registrations_for_dispatch_key") if HAS_MODES else lambda key: ()

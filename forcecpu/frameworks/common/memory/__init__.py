@@ -1,0 +1,1 @@
+"""`--memory`: the part of the measurement that is the same for both frameworks."""
