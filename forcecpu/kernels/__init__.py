@@ -15,14 +15,18 @@ if TYPE_CHECKING:
     from typing import Any
 
     from ..patching.patches import Patches
+    from .loading.own_file import OwnFile
 
 _installed: list[Patches] = []
+_own: list[OwnFile] = []
 
 
 def install(patches: Patches) -> None:
     def find_spec(name: str, path: Sequence[str] | None, spec: ModuleSpec | None) -> ModuleSpec | None:
         with isolation.View():
             from .loading import importing
+        if catalogue.is_awaited(name):
+            _own[0].run() if spec is None else _own[0].run_after(name)
         return importing.find_spec(patches, name, path, spec)
 
     def patch_builds(cpp_extension: Any) -> None:
@@ -30,9 +34,23 @@ def install(patches: Patches) -> None:
             from .loading import building
         building.install(patches, cpp_extension)
 
+    def patch_paddle_builds(cpp_extension: Any) -> None:
+        def defer(original: Any) -> Any:
+            # Paddle imports this module itself, so ours waits for a call.
+            def load(*args: Any, **kwargs: Any) -> Any:
+                with isolation.View():
+                    from .loading import paddle_building
+                return paddle_building.load(cpp_extension, original, args, kwargs)
+
+            return load
+
+        patches.around(cpp_extension, "load", defer, optional=True)
+
     patches.on_undo(imports.adapt_specs(catalogue.may_have_stand_in, find_spec))
     patches.on_import("torch.utils.cpp_extension", patch_builds)
+    patches.on_import("paddle.utils.cpp_extension.cpp_extension", patch_paddle_builds)
     patches.on_undo(_installed.clear)
+    patches.on_undo(lambda: _own[0].disarm() if _own else None)
     _installed.append(patches)
     _adapt_loaded()
 
@@ -65,3 +83,11 @@ def _adapt_loaded() -> None:
 
 def use(source: str | None) -> None:
     """Takes the user's stand-ins from `source`, the path of a file or the name of a module."""
+    if _own and _own[0].source != source:
+        _own.pop().disarm()
+    if source is not None and not _own:
+        with isolation.View():
+            from .loading.own_file import OwnFile
+        _own.append(OwnFile(source))
+    if _own and _installed:
+        _own[0].arm()

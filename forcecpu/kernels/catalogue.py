@@ -11,14 +11,23 @@ if TYPE_CHECKING:
 class Family:
     """An extension's kernels, each mapped to "file:function" under ops/, or to None if it has no stand-in."""
 
-    __slots__ = ("checks_device", "helpers", "kernels")
+    __slots__ = ("checks_device", "framework", "helpers", "kernels", "lacks")
 
-    def __init__(self, kernels: dict[str, str | None], checks_device: bool = False, helpers: str | None = None) -> None:
-        self.kernels = kernels
+    def __init__(
+        self,
+        kernels: dict[str, str | None],
+        checks_device: bool = False,
+        helpers: str | None = None,
+        lacks: str = "",
+        framework: str = "torch",
+    ) -> None:
+        self.kernels, self.framework = kernels, framework
         # Most extensions hand a host pointer to the GPU unchecked, and return garbage instead of refusing.
         self.checks_device = checks_device
         # The file under ops/ whose `__all__` is the module's plain Python.
         self.helpers = helpers
+        # A package's names that programs often import and seldom use. They fail when called.
+        self.lacks = lacks.split()
 
 
 def _in(file: str, *names: str) -> dict[str, str | None]:
@@ -85,6 +94,32 @@ DEFORM_ATTENTION = Family(
 )
 FUSED_ACT = Family(_in("stylegan", "fused_bias_act"))
 UPFIRDN = Family(_in("stylegan", "upfirdn2d"))
+DETECTRON2 = Family(
+    {
+        **_DEFORM_CONV,
+        **_in("roi", "roi_align_forward", "roi_align_backward"),
+        "deform_conv_backward_filter": "deform_conv:deform_conv_backward_parameters",
+    },
+    checks_device=True,
+)
+MMCV = Family(
+    {
+        **_in("mmcv", *_DEFORM_CONV, *DEFORM_ATTENTION.kernels, "nms", "softnms", "roi_align_forward"),
+        **_in("mmcv", "roi_align_backward", "sigmoid_focal_loss_forward", "sigmoid_focal_loss_backward"),
+    },
+    checks_device=True,
+    helpers="mmcv",
+)
+_GROUPING = ("gather_points", "group_points", "three_interpolate")
+_POINTNET = ("furthest_point_sampling", "ball_query", "three_nn", *_GROUPING, *(f"{name}_grad" for name in _GROUPING))
+POINTNET = Family(_in("pointnet.operators", *_POINTNET), checks_device=True)
+POINTNET_WRAPPERS = Family(
+    _in("pointnet.wrappers", *(f"{name}_wrapper" for name in (*_POINTNET, "farthest_point_sampling")))
+)
+_NORMS = ("forward", "forward_affine", "forward_affine_mixed_dtypes", "backward", "backward_affine")
+_CAUSAL_CONV = Family(_in("causal_conv", "causal_conv1d_fn", "causal_conv1d_update"))
+_CONV_WAYS = {"fwd": "forward", "bwd": "backward", "update": "update"}
+PADDLE_OPERATORS = Family({}, framework="paddle")
 UNKNOWN = Family({})
 
 GENERIC_NAME = "_C"
@@ -103,6 +138,14 @@ BY_LAST_NAME = {
     "resample2d_cuda": _both_ways("flownet:resample"),
     "channelnorm_cuda": _both_ways("flownet:channel_norm"),
     "alt_cuda_corr": _both_ways("raft:correlation"),
+    "selective_scan_cuda": Family(_in("selective_scan", "fwd", "bwd"), checks_device=True),
+    "causal_conv1d_cuda": Family(
+        {f"causal_conv1d_{way}": f"causal_conv:{name}_kernel" for way, name in _CONV_WAYS.items()}, checks_device=True
+    ),
+    "fused_layer_norm_cuda": Family(_in("apex.norm_kernels", *_NORMS, *(f"rms_{name}" for name in _NORMS))),
+    "amp_C": Family(_in("apex.multi_tensor", *(f"multi_tensor_{name}" for name in "adam axpby l2norm scale".split()))),
+    "pointnet2_cuda": POINTNET_WRAPPERS,
+    "pointnet2_batch_cuda": POINTNET_WRAPPERS,
 }
 FLASH_MODULES = {
     "flash_attn": FLASH_ATTN,
@@ -114,6 +157,41 @@ FLASH_MODULES = {
     "flash_attn.ops.triton": Family({}),
     "flash_attn.ops.triton.rotary": Family(_in("flash.rotary", "apply_rotary")),
 }
+_APEX_NORMS = Family({}, helpers="apex.norms")
+_APEX_PARALLEL = Family({}, helpers="apex.parallel", lacks="Reducer create_syncbn_process_group")
+# Python packages that cannot be installed without the CUDA toolkit. Where one is installed, only its kernels are ours.
+PACKAGES = {
+    **FLASH_MODULES,
+    "apex": Family({}),
+    "apex.amp": Family({}, helpers="apex.amp"),
+    "apex.normalization": _APEX_NORMS,
+    "apex.normalization.fused_layer_norm": _APEX_NORMS,
+    "apex.optimizers": Family({}, helpers="apex.optimizers", lacks="FusedLAMB FusedNovoGrad FusedAdagrad FusedSGD"),
+    "apex.optimizers.fused_adam": Family({}, helpers="apex.optimizers"),
+    "apex.parallel": _APEX_PARALLEL,
+    "apex.parallel.distributed": _APEX_PARALLEL,
+    "apex.fp16_utils": Family({}, helpers="apex.utilities", lacks="FP16_Optimizer network_to_half"),
+    "apex.multi_tensor_apply": Family({}, helpers="apex.utilities"),
+    "causal_conv1d": _CAUSAL_CONV,
+    "causal_conv1d.causal_conv1d_interface": _CAUSAL_CONV,
+    "causal_conv1d.cpp_functions": Family(
+        {f"causal_conv1d_{way}_function": f"causal_conv:{name}" for way, name in _CONV_WAYS.items()}
+    ),
+    "pointnet2_ops": Family({}),
+    "pointnet2_ops.pointnet2_utils": Family(
+        {
+            **_in("pointnet.utils", "furthest_point_sample", "ball_query", "three_nn"),
+            **_in("pointnet.utils", "gather_operation", "grouping_operation", "three_interpolate"),
+        },
+        lacks="QueryAndGroup GroupAll",
+    ),
+}
+# These importers catch the failure only to fail later, where we cannot see it coming. By their last names.
+ONLY_POSTPONED = {
+    ("multi_tensor_apply", "amp_C"),
+    ("deform_conv", "detectron2._C"),
+    ("pointnet2_utils", "pointnet2._ext"),
+}
 # These install without a GPU, so a missing one is never served.
 INSTALLED_ONLY = {
     "xformers.ops.fmha": Family(_in("xformers", "memory_efficient_attention", "memory_efficient_attention_forward")),
@@ -122,6 +200,8 @@ INSTALLED_ONLY = {
 
 registered: dict[str, dict[str, Callable[..., Any]]] = {}
 """The user's stand-ins, by module and function."""
+awaited: set[str] = set()
+"""The modules that the user's file of stand-ins seems to name, until it has run."""
 
 
 def registered_for(module: str) -> dict[str, Callable[..., Any]]:
@@ -137,6 +217,10 @@ def may_have_stand_in(module: str) -> bool:
     last = module.rpartition(".")[2]
     if last == GENERIC_NAME and module.partition(".")[0] not in ("torch", "functorch", "torchvision", "paddle"):
         return True
-    if last == DCN_V2_NAME or last in BY_LAST_NAME or module in FLASH_MODULES or module in INSTALLED_ONLY:
+    if last == DCN_V2_NAME or last in BY_LAST_NAME or module in PACKAGES or module in INSTALLED_ONLY:
         return True
-    return bool(registered and registered_for(module))
+    return bool(registered and registered_for(module)) or is_awaited(module)
+
+
+def is_awaited(module: str) -> bool:
+    return bool(awaited) and any(f".{module}".endswith(f".{name}") for name in tuple(awaited))

@@ -34,10 +34,12 @@ class Kernel:
         original: Callable[..., Any] | None = None,
         try_original: bool = False,
         home: object = None,
+        framework: str = "torch",
     ) -> None:
         self.__module__, self.__name__, self.__qualname__ = module, name, name
         self._public_module = removesuffix(module, ".flash_attn_interface")
         self._api = f"{self._public_module}.{name}"
+        self._attempt = ("kernel", framework, self._api, "cuda" if framework == "torch" else "gpu")
         self._target = target
         self._built_in: Callable[..., Any] | None = None
         self._original = original
@@ -47,9 +49,9 @@ class Kernel:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         original = self._original
-        if original is not None and not policy.on_cpu():
+        if original is not None and not (policy.on_cpu() or policy.in_sub_model()):
             if not self._try_original or any(_is_on_gpu(value) for value in (*args, *kwargs.values())):
-                policy.request("kernel", "torch", self._api, "cuda")
+                policy.request(*self._attempt)
             return original(*args, **kwargs)
         own = catalogue.registered_for(self._public_module).get(self.__name__)
         if original is not None and self._try_original and not self._refused and own is None:
@@ -58,7 +60,7 @@ class Kernel:
             except Exception as error:
                 if self._target is None or not _is_refusal(error):
                     raise
-        policy.request("kernel", "torch", self._api, "cuda")
+        policy.request(*self._attempt)
         if own is not None:
             return own(*args, **kwargs)
         if inspect.isfunction(original):
@@ -103,12 +105,12 @@ class Kernel:
         return self._built_in
 
     def _is_python(self) -> bool:
-        return self.__module__ in catalogue.FLASH_MODULES or self.__module__ in catalogue.INSTALLED_ONLY
+        return self.__module__ in catalogue.PACKAGES or self.__module__ in catalogue.INSTALLED_ONLY
 
     def _unsupported(self, reason: str) -> Exception:
         return errors.unsupported(
             f"The CUDA kernel {self._api}",
-            f"{reason} Write it with torch operators, and register it before the call: "
+            f"{reason} Write it with {self._attempt[1]} operators, and register it before the call: "
             f'forcecpu.register_kernel("{self._api}", your_function)',
         )
 

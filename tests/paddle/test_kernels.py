@@ -1,11 +1,13 @@
 """Stand-ins for kernels that Paddle has only for accelerators, against their definitions in NumPy."""
 
 import importlib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import paddle
 import pytest
 from paddle.incubate.nn import functional as fused
+from paddle.utils.cpp_extension import load
 
 import forcecpu
 from tests.paddle.helpers import close, paddle_3_only
@@ -181,3 +183,72 @@ def test_top_p_sampling_draws_from_the_likeliest_classes():
     scores, ids = paddle.tensor.top_p_sampling(probabilities, top_p)
     close(np.bincount(ids.numpy()[:, 0], minlength=3) / 2000, [0, 0.25, 0.75], 0.03)
     close(scores, np.array([0.1, 0.3, 0.6])[ids.numpy()])
+
+
+@paddle_3_only
+def test_the_fused_norm_and_swiglu_of_a_vision_language_model_in_a_thread():
+    def block():
+        paddle.set_device("gpu")
+        normed = fused.fused_rms_norm_ext(paddle.full([1, 2, 64], 3.0, "bfloat16"), paddle.ones([64], "bfloat16"), 1e-6)
+        return fused.swiglu(normed[0], normed[0])
+
+    with ThreadPoolExecutor(1) as pool:
+        out = pool.submit(block).result()
+    assert out.dtype == paddle.bfloat16 and abs(out.astype("float32").mean().item() - 0.731) < 0.01
+    rows, weights = random.normal(size=(2, 3, 8)), random.normal(size=8)
+    x, scale = upload(rows, weights, dtype="float32")
+    result, inverse = fused.fused_rms_norm_ext(x, scale, 0.1)
+    expected = ((rows**2).mean(-1, keepdims=True) + 0.1) ** -0.5
+    close(result, rows * expected * weights, 1e-5)
+    close(inverse, expected.flatten(), 1e-5)
+    result.sum().backward()
+    close(scale.grad, (rows * expected).sum((0, 1)), 1e-5)
+    assert fused.fused_rms_norm_ext(x.astype("bfloat16"), scale)[0].dtype == paddle.float32
+
+
+@paddle_3_only
+def test_the_loss_that_balances_experts():
+    chances, counts = random.random((6, 3)), np.array([1, 2, 3])
+    (gates,) = upload(chances, dtype="float32")
+    loss, length, _ = fused.cal_aux_loss(gates, paddle.to_tensor(counts), None, None, 3, False, 1, 1e-6)
+    close(loss, 3 * (chances.mean(0) * counts / 6).sum(), 1e-5)
+    assert length.item() == 6
+
+
+@paddle_3_only
+@pytest.mark.parametrize(("causal", "count"), [(True, 1), (True, 2), (False, 2), (False, 4)])
+def test_attention_with_ranges_of_hidden_rows(causal, count):
+    arrays = [random.normal(size=(1, 6, heads, 8)) for heads in (4, 2, 2)]
+    # For each key, two rows below the diagonal and two above it.
+    below, above = (
+        [np.sort(random.integers(*span(key), 2)) for key in range(6)]
+        for span in (lambda key: (key + 1, 7), lambda key: (0, key + 1))
+    )
+    bounds = np.concatenate([below, above], 1)[:, {1: [0], 2: [0, 1] if causal else [0, 3], 4: [0, 1, 2, 3]}[count]]
+    mask, has_ends = np.zeros((6, 6)), count == (2 if causal else 4)
+    for key, ((first, last), (top, bottom)) in enumerate(zip(below, above)):
+        mask[first : last if has_ends else 6, key] = -np.inf
+        mask[top * has_ends : bottom * (not causal), key] = -np.inf
+    result = flash.flashmask_attention(*upload(*arrays), paddle.to_tensor(bounds[None, None], "int32"), causal=causal)
+    close(result[0], attention(*(array[0] for array in arrays), causal, mask), 5e-3)
+
+
+def test_cuda_sources_are_not_built_and_stop_only_their_callers(tmp_path):
+    host, kernel = tmp_path / "same.cc", tmp_path / "same_kernel.cu"
+    host.write_text('PD_BUILD_OP(same).Inputs({"X"}).Outputs({"Out"}).SetKernelFn(PD_KERNEL(Same));')
+    kernel.write_text("__global__ void nothing() {}")
+    # In a thread, since the harness's own handlers would count as a fallback.
+    with ThreadPoolExecutor(1) as pool:
+        operators = pool.submit(load, "box_ops", [str(kernel), str(host)], build_directory=str(tmp_path)).result()
+    paddle.set_device("gpu")
+    assert paddle.ones([3]).sum().item() == 3 and hasattr(operators, "same")
+    with pytest.raises(forcecpu.UnsupportedOnCpuError, match=r"box_ops\.same.* with paddle operators"):
+        operators.same(paddle.ones([3]))
+    forcecpu.register_kernel("box_ops.same", paddle.sum)
+    assert operators.same(paddle.ones([3])).item() == 3
+    assert ("paddle", "box_ops.same") in [(attempt.framework, attempt.api) for attempt in forcecpu.attempts()]
+    try:
+        operators = load("optional", [str(kernel)])
+    except Exception:
+        operators = None
+    assert operators is None

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import inspect
 import os
-import re
 import sys
 from functools import partial
-from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -16,11 +14,9 @@ from ... import pickling
 from ...accounting import errors, policy
 from ...patching.patches import Patches
 from .. import catalogue
-from ..kernel import Kernel
-from . import fallbacks, modules, recognition
+from . import fallbacks, modules, operators, recognition
 
 _GPU_SUFFIXES = (".cu", ".cuh", ".hip", ".sycl")
-_OPERATOR_LIBRARY = re.compile(r"\bTORCH_LIBRARY(?:_FRAGMENT|_EXPAND)?\s*\(\s*(\w+)")
 
 
 def install(patches: Patches, cpp_extension: ModuleType) -> None:
@@ -31,7 +27,7 @@ def install(patches: Patches, cpp_extension: ModuleType) -> None:
             return wrapped(*args, **kwargs)
         api = f"torch.utils.cpp_extension.{wrapped.__name__}({arguments['name']})"
         # Building is no request yet: strict mode lets a program through that never calls the kernels.
-        if not (_is_for_gpu(arguments) and policy.request("kernel", "torch", api, "cuda", explicit=False)):
+        if not (is_for_gpu(arguments) and policy.request("kernel", "torch", api, "cuda", explicit=False)):
             return wrapped(*args, **kwargs)
         extension = _Extension(arguments)
         if extension.family is catalogue.UNKNOWN and _has_buildable_cpu_path(cpp_extension, arguments):
@@ -39,9 +35,8 @@ def install(patches: Patches, cpp_extension: ModuleType) -> None:
                 return wrapped(**_with_architecture(arguments))
             except (RuntimeError, ImportError, OSError):
                 pass
-        _fail_if_expected(api, arguments, extension.family)
-        for source in extension.sources:
-            _declare_operators(patches, extension.name, source)
+        fail_if_expected(api, arguments, extension.family)
+        operators.declare(patches, extension.name, extension.sources)
         if not arguments.get("is_python_module", True):
             return None
         # No import finds this module, so a pickle of one of its kernels repeats the build.
@@ -58,13 +53,13 @@ class _Extension:
 
     def __init__(self, arguments: dict[str, Any]) -> None:
         self.name = arguments["name"]
-        self.sources = [recognition.read(file) for file in _files(arguments)]
+        self.sources = [recognition.read(file) for file in files(arguments)]
         self.sources += _listed(arguments.get("cpp_sources")) + _listed(arguments.get("cuda_sources"))
         self.declared = _listed(arguments.get("functions")) + recognition.exports(self.sources)
         self.family = recognition.by_name(self.name) or recognition.by_exports(self.declared) or catalogue.UNKNOWN
 
 
-def _fail_if_expected(api: str, arguments: dict[str, Any], family: catalogue.Family) -> None:
+def fail_if_expected(api: str, arguments: dict[str, Any], family: catalogue.Family) -> None:
     failure = errors.unsupported(api, "Its sources are for a GPU.")
     # A machine without CUDA fails with any of these, depending on what it lacks.
     for error in (failure, OSError(*failure.args), ImportError(*failure.args)):
@@ -73,22 +68,10 @@ def _fail_if_expected(api: str, arguments: dict[str, Any], family: catalogue.Fam
             raise error
 
 
-def _declare_operators(patches: Patches, extension: str, source: str) -> None:
-    """Puts kernels where a TORCH_LIBRARY block would: under torch.ops."""
-    _, *blocks = _OPERATOR_LIBRARY.split(source)
-    for library, body in zip(blocks[::2], blocks[1::2]):
-        library = extension if library == "TORCH_EXTENSION_NAME" else library
-        namespace = getattr(sys.modules["torch"].ops, library)
-        home = pickling.Call(attrgetter(f"ops.{library}"), pickling.module("torch"))
-        for operator in recognition.exports([body]):
-            if not hasattr(namespace, operator):
-                patches.set(namespace, operator, Kernel(f"torch.ops.{library}", operator, None, home=home))
-
-
-def _is_for_gpu(arguments: dict[str, Any]) -> bool:
+def is_for_gpu(arguments: dict[str, Any]) -> bool:
     if any(arguments.get(name) for name in ("with_cuda", "with_sycl", "cuda_sources", "sycl_sources")):
         return True
-    return any(file.suffix in _GPU_SUFFIXES for file in _files(arguments))
+    return any(file.suffix in _GPU_SUFFIXES for file in files(arguments))
 
 
 def _has_buildable_cpu_path(cpp_extension: ModuleType, arguments: dict[str, Any]) -> bool:
@@ -97,7 +80,7 @@ def _has_buildable_cpu_path(cpp_extension: ModuleType, arguments: dict[str, Any]
         return False
     return any(
         file.suffix not in _GPU_SUFFIXES and (file.parent.name == "cpu" or "cpu" in file.stem.lower())
-        for file in _files(arguments)
+        for file in files(arguments)
     )
 
 
@@ -109,7 +92,7 @@ def _with_architecture(arguments: dict[str, Any]) -> dict[str, Any]:
     return {**arguments, "extra_cuda_cflags": [*flags, "-arch=sm_75"]}
 
 
-def _files(arguments: dict[str, Any]) -> list[Path]:
+def files(arguments: dict[str, Any]) -> list[Path]:
     return [Path(source) for source in _listed(arguments.get("sources"))]
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
 from functools import partial
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -11,14 +13,17 @@ from types import CodeType, FrameType, ModuleType
 from typing import Any, Callable
 
 from ...accounting import policy
+from ...introspection import optional_imports
 from ...patching.patches import Patches
 from .. import catalogue
 from ..catalogue import Family
-from . import fallbacks, modules, recognition, swallowed_imports
+from . import fallbacks, flags, modules, recognition, swallowed_imports
 
 # A library that was built for another torch or CUDA raises either.
 _LOAD_FAILURES = (ImportError, OSError)
 _Filler = Callable[[ModuleType, Family], None]
+# While an import that failed earlier is repeated: the module and what it is.
+_repeated: ContextVar[tuple[str, Family | None]] = ContextVar("forcecpu_repeated", default=("", None))
 
 
 def find_spec(patches: Patches, name: str, path: Sequence[str] | None, spec: ModuleSpec | None) -> ModuleSpec | None:
@@ -107,15 +112,35 @@ def _needed_family(patches: Patches, name: str, path: Sequence[str] | None, erro
     if not is_part_of_stand_in and _is_probing_a_submodule():
         _withhold(name, path, fallbacks.requester())
         return None
+    if _repeated.get()[0] == name:
+        return _repeated.get()[1]
     importer = fallbacks.requester()
+    is_postponed = (str(importer.f_globals.get("__name__")).rpartition(".")[2], name) in catalogue.ONLY_POSTPONED
     if is_part_of_stand_in or not fallbacks.is_expected(error):
         return _family(name, path, importer.f_code)
-    # flash_attn's stand-in is a tree of modules, which works only from sys.modules.
-    stranded = None if name in catalogue.FLASH_MODULES else swallowed_imports.stranded_name(importer, name)
+    if is_postponed and (family := _family(name, path, importer.f_code)) is not None:
+        if family is not catalogue.DETECTRON2:
+            return family
+        # Its evaluator has a real fallback, which it takes only if the same import fails there.
+        modules.lend(name, family)
+        return None
+    # A package's stand-in is a tree of modules, which works only from sys.modules.
+    stranded = None if name in catalogue.PACKAGES else swallowed_imports.stranded_name(importer, name)
     if stranded is not None and (family := _family(name, path, importer.f_code)) is not None:
         swallowed_imports.bind(patches, importer, stranded, name, family)
+    if (found := optional_imports.read(importer)) is not None and (family := _family(name, path, importer.f_code)):
+        flags.watch(patches, importer.f_globals, found, partial(_serving, name, family))
     _withhold(name, path, importer)
     return None
+
+
+@contextlib.contextmanager
+def _serving(name: str, family: Family) -> Iterator[None]:
+    token = _repeated.set((name, family))
+    try:
+        yield
+    finally:
+        _repeated.reset(token)
 
 
 def _withhold(name: str, path: Sequence[str] | None, asker: FrameType) -> None:

@@ -18,7 +18,14 @@ _NATIVE_SUFFIXES = (".cpp", ".cc", ".cxx", ".cu")
 _EXPORT = re.compile(r"""\b\w+\s*\.\s*def\s*\(\s*"(\w+)""")
 _USE = re.compile(rf"\b{GENERIC_NAME}\.(\w+)")
 
-_WELL_KNOWN = {"PSROIAlign.model._C": PSROI, "maskrcnn_benchmark._C": MASKRCNN, "fcos_core._C": MASKRCNN}
+_WELL_KNOWN = {
+    "PSROIAlign.model._C": PSROI,
+    "maskrcnn_benchmark._C": MASKRCNN,
+    "fcos_core._C": MASKRCNN,
+    "detectron2._C": catalogue.DETECTRON2,
+    "mmcv._ext": catalogue.MMCV,
+}
+_SAMPLING = {"furthest_point_sampling", "ball_query"}
 # faster-rcnn.pytorch's name for it, where even a bare `nms` is maskrcnn's.
 _FASTER_RCNN = ".model._C"
 _ROI = {"roi_align_forward", "roi_align_backward", "roi_pool_forward", "roi_pool_backward"}
@@ -27,7 +34,7 @@ _ROI = {"roi_align_forward", "roi_align_backward", "roi_pool_forward", "roi_pool
 def by_name(module: str) -> Family | None:
     well_known = (family for name, family in _WELL_KNOWN.items() if f".{module}".endswith(f".{name}"))
     last = module.rpartition(".")[2]
-    return catalogue.FLASH_MODULES.get(module) or catalogue.BY_LAST_NAME.get(last) or next(well_known, None)
+    return catalogue.PACKAGES.get(module) or catalogue.BY_LAST_NAME.get(last) or next(well_known, None)
 
 
 def by_exports(exported: Collection[str]) -> Family | None:
@@ -41,6 +48,8 @@ def by_exports(exported: Collection[str]) -> Family | None:
         (catalogue.DEFORM_ATTENTION, {"ms_deform_attn_forward", "ms_deform_attn_backward"}),
         (catalogue.FUSED_ACT, {"fused_bias_act"}),
         (catalogue.UPFIRDN, {"upfirdn2d"}),
+        (catalogue.POINTNET, {*_SAMPLING, "group_points_grad"}),
+        (catalogue.POINTNET_WRAPPERS, {"ball_query_wrapper", "gather_points_wrapper", "group_points_grad_wrapper"}),
     )
     found = next((family for family, names in signs if names.issubset(exported)), None)
     # An extension that has more than deformable convolution, as detectron2's has, is of another family.
@@ -54,6 +63,8 @@ def by_use(module: str, names: Collection[str]) -> Family | None:
     last = module.rpartition(".")[2]
     if last == DCN_V2_NAME and "dcn_v2_forward" in names:
         return DCN_V2
+    if last == DCN_V2_NAME and _SAMPLING.issubset(names):
+        return catalogue.POINTNET
     if last != GENERIC_NAME:
         return None
     if not _ROI.isdisjoint(names) or ("nms" in names and f".{module}".endswith(_FASTER_RCNN)):
@@ -64,7 +75,7 @@ def by_use(module: str, names: Collection[str]) -> Family | None:
 def of_missing(module: str, folders: Iterable[str], importer: CodeType) -> Family | None:
     """The family of an extension that cannot be loaded, judged by its package's sources or else by its users."""
     family = by_name(module)
-    if module.rpartition(".")[2] == DCN_V2_NAME:
+    if family is None and module.rpartition(".")[2] == DCN_V2_NAME:
         return by_use(module, {name for code in nested(importer) for name in code.co_names})
     if family is not None or not module.endswith(f".{GENERIC_NAME}"):
         return family

@@ -41,14 +41,21 @@ def as_one_operator(stand_in: Callable[..., Any]) -> Callable[..., Any]:
 
 def widened(tensor: Tensor) -> Tensor:
     """Half precision is slow on a CPU, and too coarse for coordinates."""
-    return tensor if tensor.dtype == torch.float64 else tensor.float()
+    return tensor if tensor.dtype == torch.float64 or tensor.is_complex() else tensor.float()
 
 
-def gradients(function: Callable[..., Tensor], inputs: Iterable[Tensor], grad: Tensor) -> tuple[Tensor, ...]:
-    """A backward kernel made from its forward. The results are as wide as the arithmetic."""
-    leaves = [widened(tensor).detach().requires_grad_() for tensor in inputs]
+def gradients(function: Callable[..., Any], inputs: Iterable[Tensor | None], *grads: Tensor) -> tuple[Any, ...]:
+    """A backward kernel made from its forward. The results are as wide as the arithmetic, and None for None."""
+    leaves = [None if tensor is None else widened(tensor).detach().requires_grad_() for tensor in inputs]
     with torch.enable_grad():
-        return torch.autograd.grad(function(*leaves), leaves, widened(grad))
+        given = [leaf for leaf in leaves if leaf is not None]
+        found = iter(torch.autograd.grad(function(*leaves), given, [widened(grad) for grad in grads]))
+    return tuple(None if leaf is None else next(found) for leaf in leaves)
+
+
+def narrowed(results: Iterable[Tensor | None], models: Iterable[Tensor | None]) -> list[Any]:
+    """Each result in the dtype of its model."""
+    return [None if one is None or like is None else one.to(like.dtype) for one, like in zip(results, models)]
 
 
 def require(condition: bool, message: str) -> None:

@@ -45,3 +45,11 @@ def unflatten(tensor: Tensor, dim: int, sizes: Any) -> Tensor:
 
 def lengths_of(bounds: Tensor) -> Tensor:
     return bounds[1:] - bounds[:-1]
+
+
+def layer_norm_with_statistics(rows: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> Any:
+    """The result for a matrix, and each row's mean and inverse deviation."""
+    try:
+        return torch.native_layer_norm(rows, rows.shape[1:], weight, bias, eps)
+    except TypeError:
+        return torch.native_layer_norm(rows, weight, bias, *rows.shape, eps)

@@ -32,8 +32,9 @@ class Samples:
     def __init__(self, rois: Tensor, scale: float, least_side: float, bins: Sequence[int], sampling_ratio: int) -> None:
         corners = rois[:, [2, 1, 4, 3]] * scale
         starts = corners[:, :2]
-        steps = without_nan(corners[:, 2:] - starts, least_side).clamp(min=least_side) / rois.new_tensor(bins)
-        self.counts = steps.ceil().long() if sampling_ratio <= 0 else torch.full(steps.shape, sampling_ratio)
+        steps = without_nan(corners[:, 2:] - starts).clamp(min=least_side) / rois.new_tensor(bins)
+        adaptive = sampling_ratio <= 0
+        self.counts = steps.ceil().long().clamp(min=0) if adaptive else torch.full(steps.shape, sampling_ratio)
         self.y, self.x = map(_positions, starts.unbind(1), steps.unbind(1), self.counts.unbind(1), bins)
 
     def groups(self) -> Iterator[tuple[Tensor, int, int]]:
@@ -47,7 +48,7 @@ class Samples:
 
 def _positions(start: Tensor, step: Tensor, count: Tensor, bins: int) -> Tensor:
     start, step, count = (column.view(-1, 1, 1) for column in (start, step, count))
-    within = torch.arange(0.5, int(count.max()), dtype=step.dtype) * step / count
+    within = torch.arange(0.5, max(int(count.max()), 1), dtype=step.dtype) * step / count.clamp(min=1)
     return start + torch.arange(bins, dtype=step.dtype)[:, None] * step + within
 
 

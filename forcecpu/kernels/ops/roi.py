@@ -1,7 +1,11 @@
-"""RoIAlign and RoIPool as in maskrcnn-benchmark: no half-pixel shift, and a least side of one pixel."""
+"""RoIAlign and RoIPool as in maskrcnn-benchmark: a least side of one pixel, and no shift.
+
+With `aligned`, as in detectron2 and mmcv, regions move by half a pixel and have no least side.
+"""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 import torch
@@ -16,11 +20,14 @@ _CHUNK = 1 << 18
 
 
 @native
-def roi_align_forward(input: Tensor, rois: Tensor, scale: float, height: int, width: int, sampling: int) -> Tensor:
+def roi_align_forward(
+    input: Tensor, rois: Tensor, scale: float, height: int, width: int, sampling: int, aligned: bool = False
+) -> Tensor:
     output = _output(input, rois, height, width)
     if output.numel():
         features = widened(input)
-        chosen, rows, weights, sizes = _bins(rois.to(features.dtype), input.shape, scale, (height, width), sampling)
+        rois = rois.to(features.dtype)
+        chosen, rows, weights, sizes = _bins(rois, input.shape, scale, (height, width), sampling, aligned)
         table, rows = _table(features, rows)
         for part, bins, entries in _chunks(output, sizes):
             sums = gather_sums(table, rows[entries], weights[entries], sizes[bins])
@@ -40,13 +47,14 @@ def roi_align_backward(
     input_height: int,
     input_width: int,
     sampling: int,
+    aligned: bool = False,
 ) -> Tensor:
     shape = (images, channels, input_height, input_width)
     require_shape("grad", grad, (len(rois), channels, height, width))
     grad_input = grad.new_zeros(shape)
     if grad.numel():
         by_bin = widened(grad).permute(0, 2, 3, 1)
-        chosen, rows, weights, sizes = _bins(rois.to(by_bin.dtype), shape, scale, (height, width), sampling)
+        chosen, rows, weights, sizes = _bins(rois.to(by_bin.dtype), shape, scale, (height, width), sampling, aligned)
         used, rows = _renumbered(rows, images * input_height * input_width)
         sums = scatter_sums(by_bin.index_select(0, chosen).flatten(0, 2), rows, weights, sizes, len(used))
         area = input_height * input_width
@@ -123,15 +131,18 @@ def _output(input: Tensor, rois: Tensor, height: int, width: int) -> Tensor:
 
 
 def _bins(
-    rois: Tensor, shape: tuple[int, ...], scale: float, bins: tuple[int, int], sampling: int
+    rois: Tensor, shape: tuple[int, ...], scale: float, bins: tuple[int, int], sampling: int, aligned: bool
 ) -> tuple[Tensor, ...]:
     """An order of the regions, and in that order the pixels, weights and number of pixels of each bin's mean."""
     images, _, height, width = shape
     first_lines = regions.images_of(rois, images)[:, None, None] * height
-    samples = regions.Samples(rois, scale, 1, bins, sampling)
+    if aligned:
+        samples = regions.Samples(rois * scale - 0.5, 1, -math.inf, bins, sampling)
+    else:
+        samples = regions.Samples(rois, scale, 1, bins, sampling)
     y, x = regions.taps(samples.y, height), regions.taps(samples.x, width)
     lines = ((y.pixels.flatten(2) + first_lines) * width)[:, :, None, :, None]
-    vertical = (y.weights.flatten(2) / samples.counts.prod(1)[:, None, None])[:, :, None, :, None]
+    vertical = (y.weights.flatten(2) / samples.counts.prod(1).clamp(min=1)[:, None, None])[:, :, None, :, None]
     columns, horizontal = (part.flatten(2)[:, None, :, None, :] for part in x)
     parts = []
     for chosen, down, across in samples.groups():

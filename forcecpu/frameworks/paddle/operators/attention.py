@@ -85,6 +85,26 @@ def _flash_unpadded(query: Any, key: Any, value: Any, query_ends: Any, key_ends:
     return paddle.concat(parts), None
 
 
+def _flashmask(query: Any, key: Any, value: Any, bounds: Any, *options: Any) -> tuple[Any, ...]:
+    """`bounds` is [batch, head, key, 1 to 4]: for each key, the ranges of queries from which it is hidden."""
+    _, dropout, causal, _, test = options[:5]
+    rows, edges = paddle.arange(query.shape[1], dtype="int32")[:, None], bounds.unsqueeze(2).unbind(-1)
+    hidden = rows >= edges[0]
+    if len(edges) == (2 if causal else 4):
+        hidden = hidden & (rows < edges[1])
+    if causal:
+        hidden = hidden | (paddle.arange(key.shape[1], dtype="int32") > rows + (key.shape[1] - query.shape[1]))
+    else:
+        hidden = hidden | (rows < edges[1] if len(edges) == 2 else (rows >= edges[2]) & (rows < edges[3]))
+    hidden = hidden.astype("float32")
+    if hidden.shape[1] > 1:
+        hidden = paddle.repeat_interleave(hidden, query.shape[2] // hidden.shape[1], axis=1)
+    result, _ = attend(query, key, value, hidden * -1e30, None, False, 0.0 if test else dropout)
+    # A query that sees no key gets zeros.
+    sees = (1 - hidden.min(-1, keepdim=True)).transpose([0, 2, 1, 3])
+    return (_widened(result) * sees).astype(result.dtype), None, None, None
+
+
 def _unpack(packed: Any) -> tuple[Any, Any, Any]:
     """Splits [..., queries per key + 2, key head, feature]."""
     *outer, parts, heads, features = packed.shape
@@ -121,6 +141,7 @@ def _memory_efficient(query: Any, key: Any, value: Any, bias: Any, *options: Any
 
 STAND_INS: dict[str, Function] = {
     "flash_attn": _flash,
+    "flashmask_attention": _flashmask,
     "flash_attn_unpadded": _flash_unpadded,
     "flash_attn_qkvpacked": _flash_packed,
     "flash_attn_varlen_qkvpacked": _flash_packed_unpadded,

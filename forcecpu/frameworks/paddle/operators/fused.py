@@ -94,12 +94,18 @@ def _rotary_embedding(
     return tuple(None if x is None else rotate(x) for x in (q, k, v))
 
 
+def _auxiliary_loss(*args: Any, **kwargs: Any) -> Any:
+    """Paddle has a plain version of this loss, which it keeps for another accelerator."""
+    return compat.module("incubate.nn.functional.cal_aux_loss").math_cal_aux_loss(*args, **kwargs)
+
+
 _STAND_INS: dict[str, dict[str, Function]] = {
     "incubate.nn.functional": {
         "fused_matmul_bias": _matmul_bias,
         "fused_linear_activation": _linear_activation,
         "fused_dropout_add": _dropout_add,
         "fused_rotary_position_embedding": _rotary_embedding,
+        "cal_aux_loss": _auxiliary_loss,
         **fused_layers.STAND_INS,
     },
     "incubate": {"softmax_mask_fuse": _masked_softmax, "softmax_mask_fuse_upper_triangle": _causal_softmax},

@@ -61,6 +61,14 @@ def rms_norm(
     return _outputs(result, total, residual, paddle.rsqrt(variance + epsilon).squeeze(-1))
 
 
+def rms_norm_ext(x: Any, scale: Any, epsilon: float = 1e-5, name: Any = None) -> tuple[Any, Any]:
+    """The result has the dtype of `scale`, and the inverse deviations are one flat vector."""
+    with paddle.amp.auto_cast(enable=False):
+        wide = x.astype("float32") if half.holds_half(x) else x
+        result, _mean, variance = _normalised(wide, scale, None, epsilon, centre=False)
+        return result.astype(scale.dtype), paddle.rsqrt(variance + epsilon).flatten()
+
+
 def layer_norm(
     x: Any,
     norm_weight: Any,
@@ -181,6 +189,7 @@ def multi_head_attention(
 
 STAND_INS: dict[str, Function] = {
     "fused_rms_norm": rms_norm,
+    "fused_rms_norm_ext": rms_norm_ext,
     "fused_layer_norm": layer_norm,
     "fused_bias_dropout_residual_layer_norm": bias_dropout_residual_layer_norm,
     "fused_feedforward": feedforward,

@@ -1,0 +1,1 @@
+"""PointNet++'s operators."""

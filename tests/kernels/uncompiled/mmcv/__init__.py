@@ -1,0 +1,1 @@
+"""mmcv-lite: the package without its extension."""
