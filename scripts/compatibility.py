@@ -19,16 +19,18 @@ INTRODUCTION = """\
 
 Any library that reaches the GPU through torch or Paddle is redirected, listed here or not. The versions of the
 frameworks and of Python are in [torch.md](torch.md) and [paddle.md](paddle.md). The libraries below also have
-[rules](rules.md), for what they decide above the framework.
+[rules](rules.md), for what they decide above the framework. Triton, faiss, OpenCV, CuPy and the tools that
+choose a GPU have [a page of their own](gpu-tools.md).
 
 Each version listed was installed from PyPI, given tiny random weights and asked for the GPU, and gave the answer that
 it gives on the CPU. That was checked with a fake GPU, never a real one. PaddleOCR 3 and PaddleX ran on Paddle's CPU
-build, ONNX Runtime on its CPU wheel, and spaCy without CuPy. The tests call the main constructors of each library; for
+build, ONNX Runtime and XGBoost on their CPU wheels, and spaCy without CuPy.
+The tests call the main constructors of each library; for
 the other targets, they check that they exist and take the arguments named. On another version, a target or an argument
 that is missing is passed over.
 
     python scripts/test.py tests/libraries            # the Paddle libraries, Transformers, Accelerate and safetensors
-    python scripts/test.py --heavy tests/libraries    # the rest, in an environment of about 7 GB
+    python scripts/test.py --heavy tests/libraries    # the rest, in two environments of about 7 GB each
 """
 
 

@@ -26,6 +26,9 @@ _ON_IMPORT = {
     "numba.cuda.cudadrv.error": "gpu_only",
     **dict.fromkeys(("pynvml", "py3nvml.py3nvml"), "nvml"),
     "GPUtil": "gputil",
+    **dict.fromkeys(("faiss", "faiss.contrib.torch_utils"), "faiss"),
+    "cv2": "opencv",
+    **{f"triton.runtime.{part}": "triton" for part in ("driver", "jit", "autotuner")},
 }
 # For each package that may not be installed, the file whose `missing(patches, name)` answers for it.
 _IF_MISSING = {"cupy": "gpu_only", "cupyx": "gpu_only", "pynvml": "nvml", "GPUtil": "gputil"}

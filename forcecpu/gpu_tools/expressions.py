@@ -11,7 +11,7 @@ import operator
 import re
 from collections.abc import Callable, Iterator
 from types import FrameType, FunctionType, MethodType, SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..introspection import frames, values
 from ..introspection.scope import UNBOUND, UNKNOWN, Scope
@@ -45,7 +45,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(re, name) for name in ("findall", "search", "match", "split", "sub")},
     **dict.fromkeys(("argmax", "argmin", "choice", "amax", "amin"), lambda items, *_, **__: max(items)),
     **dict.fromkeys(("array", "asarray", "tensor", "argsort", "reader"), lambda items, *_, **__: list(items)),
-    **dict.fromkeys(("loads", "fromstring", "parseString", "eval"), json.loads),
+    **dict.fromkeys(("loads", "parseString", "eval"), json.loads),
+    "fromstring": lambda text, *_, sep=None, **__: text.split() if sep else json.loads(text),
     **dict.fromkeys(("read_csv", "parse"), lambda file, *_, **__: json.load(file)),
     "loadtxt": lambda file, *_, **__: [],
     "StringIO": io.StringIO,
@@ -56,6 +57,13 @@ _SHOWS = re.compile(r"print|log|warn|error|critical|info|debug|write|echo|format
 
 class Record(SimpleNamespace):
     """An object that the program would get, with those of its attributes that are known."""
+
+
+class Instance(NamedTuple):
+    """An object of the program's, with the attributes that follow from the answer."""
+
+    kind: type
+    members: dict[str, Any]
 
 
 class Death(Exception):
@@ -85,6 +93,19 @@ class Expressions:
         # The variables that follow from the answer. Whether this statement has read one, and whether one led to it.
         self.derived: set[str] = set()
         self.touched = self.steered = False
+        # The classes of the objects that do not exist yet, by their variables.
+        self.kinds: dict[str, type] = {}
+
+    def hold(self, name: str, instance: Instance) -> None:
+        self.kinds[name] = instance.kind
+        self.values.update({f"{name}.{key}": value for key, value in instance.members.items()})
+        self.derived.update(f"{name}.{key}" for key in instance.members)
+
+    def instance(self, name: str) -> Instance | None:
+        """The object in this variable, if the answer has left something in it."""
+        known = (key for key in self.derived if key.startswith(f"{name}.") and key in self.values)
+        members = {key[len(name) + 1 :]: self.values[key] for key in known}
+        return Instance(self.kinds.get(name) or type(self.look_up(ast.Name(name))), members) if members else None
 
     def follow(self, function: FunctionType, args: list[Any], kwargs: dict[str, Any]) -> Any:
         raise NotImplementedError
@@ -106,7 +127,9 @@ class Expressions:
         return items if is_known(items) and len(items) <= _MOST_ITEMS else None
 
     def assign(self, target: ast.AST, value: Any) -> None:
-        if isinstance(target, (ast.Tuple, ast.List)):
+        if isinstance(value, Instance):
+            self.hold(spelling(target), value)
+        elif isinstance(target, (ast.Tuple, ast.List)):
             is_plain = not any(isinstance(each, ast.Starred) for each in target.elts)
             parts = self._apply(list, value) if is_plain else UNKNOWN
             if is_known(parts) and len(parts) != len(target.elts):
@@ -119,13 +142,16 @@ class Expressions:
                 self.fail(TypeError)
             self.values[spelling(target.value)] = UNKNOWN
         else:
-            self.values[name := spelling(target)] = value
+            name = spelling(target)
+            self.values[name] = value
             (self.derived.add if self.touched else self.derived.discard)(name)
 
     def look_up(self, node: ast.AST) -> Any:
         """The program's own object of this name, found without running any of its code."""
         if isinstance(node, ast.Attribute):
-            return values.attribute(self.look_up(node.value), node.attr)
+            kind = self.kinds.get(spelling(node.value))
+            found = values.attribute(kind or self.look_up(node.value), node.attr)
+            return MethodType(found, kind) if kind and type(found) is FunctionType else found
         if not isinstance(node, ast.Name) or node.id in self.values:
             return UNKNOWN
         if isinstance(self.home, dict):
@@ -172,6 +198,9 @@ class Expressions:
             self.fail(ZeroDivisionError)
         if symbol in (ast.In, ast.NotIn) and parts[1] in ([], "", b""):
             return symbol is ast.NotIn
+        if symbol in (ast.Mult, ast.Div, ast.Sub, ast.USub) and [] in parts:
+            # Arithmetic on an empty array.
+            return []
         return self._apply(_OPERATORS[symbol], *parts) if symbol in _OPERATORS else UNKNOWN
 
     def _named(self, node: ast.Name | ast.Attribute) -> Any:
@@ -214,7 +243,9 @@ class Expressions:
         plain = own.__func__ if type(own) is MethodType else own
         if type(plain) is FunctionType and frames.owner_of_file(plain.__code__.co_filename) == frames.USER:
             self.worked |= not _SHOWS.search(name)
-            given = args if plain is own else [UNKNOWN, *args]
+            receiver = None if plain is own else self.instance(spelling(getattr(node.func, "value", node)))
+            given = args if plain is own else [receiver or UNKNOWN, *args]
+            self.touched |= receiver is not None
             return self._forgetting(node, self.follow(plain, given, kwargs) if self.touched else UNKNOWN)
         is_method_of_unknown = isinstance(node.func, ast.Attribute) and own is UNKNOWN
         if not callable(function) and (name not in _FUNCTIONS or is_method_of_unknown):

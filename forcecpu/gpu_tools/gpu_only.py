@@ -47,11 +47,12 @@ def install(patches: Patches, module: Any) -> None:
 
 
 def missing(patches: Patches, name: str) -> None:
-    """Raises our error for a CuPy that is not installed, unless the program can do without."""
-    if policy.on_cpu() and not fallbacks.is_expected(ModuleNotFoundError):
+    """Raises our error for a CuPy that is not installed, unless the program is only trying it."""
+    importer = fallbacks.requester()
+    if policy.on_cpu() and not sites.nearby_handler(importer, ModuleNotFoundError):
         advice = f"{_CUPY} If the program has a path that does without it, install CuPy or make the import optional."
         ours = _also_ours(ModuleNotFoundError)(f"No module named {name!r}", name=name)
-        ours.explanation = sites.refusal(f"import {name}", fallbacks.requester(), advice)
+        ours.explanation = sites.refusal(f"import {name}", importer, advice)
         raise ours
 
 
@@ -64,7 +65,7 @@ def _explain(error: Any, library: str) -> None:
     source = linecache.getline(site.f_code.co_filename, site.f_lineno).strip()
     call = f"The call of {api} in `{source[:80]}`" if source and api == library else api
     error.explanation = sites.refusal(call, site, f"{advice} ({type(error).__name__}: {' '.join(str(error).split())})")
-    error.__class__ = _also_ours(type(error))
+    error.__class__ = _also_ours(error.__class__)
 
 
 def _called(entry: FrameType | None, library: str) -> str:

@@ -72,7 +72,7 @@ def _fill(module: ModuleType) -> None:
         raise RuntimeError("Could not find an available GPU.")
 
     vars(module).update(
-        getGPUs=lambda: [],
+        getGPUs=lambda *args: [],
         getAvailable=lambda *args, **kwargs: [],
         getFirstAvailable=first_available,
         getAvailability=lambda GPUs, *args, **kwargs: [1] * len(GPUs),

@@ -136,7 +136,8 @@ def missing(patches: Patches, name: str) -> ModuleSpec | None:
 
 def _fill(module: ModuleType) -> None:
     """The binding as it is without the driver's library, which `install` then treats like the real one."""
-    namespace, by_value = vars(module), {}
+    namespace = vars(module)
+    by_value: dict[int, Any] = {}
 
     class NVMLError(Exception):
         def __new__(cls, value: int = 0) -> Any:

@@ -1,6 +1,6 @@
 """Finds out whether a program would die of an empty answer, by going through its source with that answer.
 
-A missing tool often raises nothing: a shell gives no output, and GPUtil an empty list. The program then fails some lines
+A missing tool often raises nothing: a shell gives no output, and GPUtil an empty list. The program fails some lines
 later, or does not. None of its code is run: what follows from the answer is worked out on strings and lists of our own.
 """
 
@@ -17,6 +17,7 @@ from types import FrameType, FunctionType
 from typing import Any
 
 from ..introspection import frames, handlers
+from ..introspection.lookahead import MISREAD
 from ..introspection.scope import UNKNOWN
 from ..kernels.loading import fallbacks
 from .expressions import Death, Expressions, Record, is_known, spelling
@@ -38,6 +39,7 @@ class _Leaves(Exception):
 def dies(frame: FrameType, callee: str, answer: object, empties_files: bool = False) -> bool:
     """Whether the program fails if the call of `callee` that `frame` is making returns `answer`."""
     current: FrameType | None = frame
+    receiver = None
     for _ in range(_MOST_CALLERS):
         while current is not None and current.f_code.co_name.endswith(("comp>", "expr>")):
             current = current.f_back
@@ -49,15 +51,21 @@ def dies(frame: FrameType, callee: str, answer: object, empties_files: bool = Fa
             # Without source, whoever takes the output is taken to need it.
             takes_output = empties_files or not isinstance(answer, (int, type(None)))
             return current is frame and takes_output and not fallbacks.is_expected(ValueError)
+        rehearsal = _Rehearsal(current, call, answer, empties_files)
+        if receiver is not None and isinstance(call.func, ast.Attribute):
+            rehearsal.hold(spelling(call.func.value), receiver)
         try:
-            answer = _Rehearsal(current, call, answer, empties_files).result(tree)
+            answer = rehearsal.result(tree)
         except Death as death:
             return not handlers.is_caught_above(current, death.error)
-        except RecursionError:
+        except MISREAD:
+            # Source that we misread is no reason to stop a program: it gets the truth.
             return False
-        if not is_known(answer):
+        callee, current, receiver = current.f_code.co_name, current.f_back, rehearsal.instance("self")
+        if callee == "__init__" and receiver is not None:
+            callee, answer, receiver = receiver.kind.__name__, receiver, None
+        if not is_known(answer) and receiver is None:
             return False
-        callee, current = current.f_code.co_name, current.f_back
     return False
 
 
@@ -105,12 +113,13 @@ class _Rehearsal(Expressions):
             return UNKNOWN
         for node in ast.walk(_tree("".join(linecache.getlines(code.co_filename)))):
             if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-                if min(each.lineno for each in (node, *node.decorator_list)) == code.co_firstlineno:
+                if min([node.lineno, *(each.lineno for each in node.decorator_list)]) == code.co_firstlineno:
                     inner = _Rehearsal(function.__globals__, self.call, self.answer, self.empties_files)
                     inner.depth = self.depth + 1
-                    inner.values = {**dict.fromkeys(code.co_varnames, UNKNOWN), **dict(zip(code.co_varnames, args))}
-                    inner.values.update(kwargs)
-                    inner.derived = {name for name, value in inner.values.items() if is_known(value)}
+                    inner.values, inner.touched = dict.fromkeys(code.co_varnames, UNKNOWN), True
+                    for name, value in (*zip(code.co_varnames, args), *kwargs.items()):
+                        inner.assign(ast.Name(name), value)
+                    inner.derived -= {name for name, value in inner.values.items() if not is_known(value)}
                     return inner._returned(node.body)
         return UNKNOWN
 
@@ -147,7 +156,7 @@ class _Rehearsal(Expressions):
         self.touched = self.steered
         if isinstance(node, (ast.Assign, ast.AnnAssign)) and node.value is not None:
             value = self.evaluate(node.value)
-            for target in getattr(node, "targets", None) or [node.target]:
+            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
                 self.assign(target, value)
         elif isinstance(node, ast.AugAssign):
             self.assign(node.target, self.evaluate(ast.BinOp(node.target, node.op, node.value)))

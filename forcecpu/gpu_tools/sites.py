@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 from collections.abc import Container
 from types import FrameType
 
 from ..accounting import callers, policy
 from ..introspection import frames, handlers
+from ..kernels.loading import fallbacks
 
 
 def leaving(packages: Container[str]) -> tuple[FrameType | None, FrameType]:
@@ -19,6 +21,16 @@ def leaving(packages: Container[str]) -> tuple[FrameType | None, FrameType]:
         elif frames.owner(frame) != frames.FRAMEWORK:
             return entry, frame
     return entry, frames.call_site()
+
+
+def nearby_handler(site: FrameType, error: type[Exception]) -> handlers.Handler | None:
+    """The handler at `site` or in its caller that would carry on after `error`.
+
+    One further out is mostly there for other failures, as in a server or a loop that skips a batch.
+    """
+    near = (handlers.catching(frame, error) for frame in itertools.islice(handlers.program_frames(site), 2))
+    handler = next(filter(None, near), None)
+    return handler if handler is not None and handler.carries_on and fallbacks.is_expected(error) else None
 
 
 def request(kind: str, framework: str, api: str, site: FrameType) -> bool:

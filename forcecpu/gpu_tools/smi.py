@@ -122,7 +122,7 @@ def _would_die(text: str, options: dict[str, Any]) -> bool:
     output = "0\n" if re.match(r"\s*(wc\b|grep\s+-\w*c)", last) else ""
     if entry.startswith("get") or options.get("stderr") == subprocess.STDOUT or "2>&1" in last:
         output = complaint + output
-    is_text = any(map(options.get, ("text", "universal_newlines", "encoding", "errors")))
+    is_text = entry == "popen" or any(map(options.get, ("text", "universal_newlines", "encoding", "errors")))
     out, err = (output, complaint) if is_text else (output.encode(), complaint.encode())
     result = _result(entry, status, out, err)
     return rehearsal.dies(site, entry, result, empties_files=bool(_TO_FILE.search(text)))

@@ -215,7 +215,7 @@ def _xml(gpus: Gpus, indices: list[int]) -> Iterator[str]:
 
 
 def _table(gpus: Gpus, indices: list[int]) -> Iterator[str]:
-    """The layout that programs have long been written against, with two lines for each GPU."""
+    """Programs pick its rows and cells by their numbers."""
 
     def row(*cells: str) -> str:
         return "|" + "|".join(f" {cell}".ljust(width) for cell, width in zip(cells, widths(cells))) + "|"
@@ -228,12 +228,14 @@ def _table(gpus: Gpus, indices: list[int]) -> Iterator[str]:
     yield f"|{rule}+"
     yield row("GPU  Name        Persistence-M", "Bus-Id        Disp.A", "Volatile Uncorr. ECC")
     yield row("Fan  Temp  Perf  Pwr:Usage/Cap", "        Memory-Usage", "GPU-Util  Compute M.")
+    yield row("", "", f"{'MIG M.':>20}")
     yield f"|{rule.replace('-', '=')}|"
     for index in indices:
         yield row(f"{index:3}  {gpus.name:19} Off", f"{bus_id(index)} Off", f"{'N/A':>20}")
         memory = f"{gpus.used // MIB}MiB / {gpus.total // MIB}MiB"
-        yield from (row(" 0%    0C    P0     0W /   1W", f"{memory:>20}", "     0%      Default"), f"+{rule}+")
-    yield from ("", edge, row("Processes:"))
+        yield row(" 0%    0C    P0     0W /   1W", f"{memory:>20}", "     0%      Default")
+        yield from (row("", "", f"{'N/A':>20}"), f"+{rule}+")
+    yield from (" " * 79, edge, row("Processes:"))
     yield row(f" GPU   GI   CI        PID   Type   {'Process name':30}GPU Memory")
     yield from (row(f"       ID   ID{'':51}Usage"), f"|{'=' * 77}|")
     processes = [

@@ -38,6 +38,8 @@ TRIGGERS = {
     "easyocr": ("easyocr",),
     "spacy": ("spacy",),
     "onnxruntime": ("onnxruntime",),
+    "lightgbm": ("lightgbm",),
+    "xgboost": ("xgboost",),
 }
 
 

@@ -57,6 +57,20 @@ WOULD_DIE = {
         """,
         "0",
     ),
+    "kept in an object": (
+        """
+        class Picker:
+            def __init__(self):
+                self.read()
+            def read(self):
+                self.used = [int(row) for row in os.popen(USED)]
+            def emptiest(self):
+                return sorted(self.used)[0]
+        picker = Picker()
+        print(picker.emptiest())
+        """,
+        "0",
+    ),
     "helper": ("def parse(text):\n    return int(text)\nprint(parse(os.popen(USED).read()))", "0"),
     "table": ("print(re.search(r'(\\d+)MiB /', os.popen('nvidia-smi').read()).group(1))", "0"),
     "table by awk": ("""print(os.popen("nvidia-smi | grep Default | awk '{print $9}'").readlines()[0])""", "0MiB"),
@@ -117,6 +131,18 @@ HANDLES_IT = {
     ),
     "status and output": ("code, out = subprocess.getstatusoutput(USED)\nprint(-1 if code else int(out))", "-1"),
     "emptiness": ("used = [int(x) for x in os.popen(USED)]\nprint(min(used) if used else 'cpu')", "cpu"),
+    "emptiness of an attribute": (
+        """
+        class Picker:
+            def __init__(self):
+                self.used = [int(row) for row in os.popen(USED)]
+            def emptiest(self):
+                return min(self.used)
+        picker = Picker()
+        print(picker.emptiest() if picker.used else "cpu")
+        """,
+        "cpu",
+    ),
     "default": ("print(min(map(int, os.popen(USED)), default=-1))", "-1"),
     "count": ("n = int(os.popen('nvidia-smi -L | wc -l').read())\nprint(64 // max(n, 1), n)", "64 0"),
     "the shell's fallback": ("print(int(os.popen(USED + ' || echo 7').read()))", "7"),
@@ -196,12 +222,9 @@ def test_what_the_stand_in_does_not_take_fails_with_its_reason(run):
 def test_pretend_decides_where_the_program_cannot_be_read(run):
     program = """
         import os
-        class Picker:
-            def read(self):
-                self.rows = os.popen("nvidia-smi -L").readlines()
-        picker = Picker()
-        picker.read()
-        print(picker.rows[0][:5])
+        found = {}
+        found["rows"] = os.popen("nvidia-smi -L").readlines()
+        print(found["rows"][0][:5])
     """
     env = without_nvidia_smi(run.folder)
     assert "hint: nvidia-smi found no GPU at " in run(program, env=env).stderr

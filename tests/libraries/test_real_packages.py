@@ -51,6 +51,8 @@ PROGRAMS_BY_NAME = {
     "easyocr": Program("heavy-torch", "easyocr.Reader+", True),
     "spacy": Program("heavy-torch", "spacy.require_gpu spacy.prefer_gpu"),
     "onnxruntime": Program("heavy-torch", "InferenceSession set_providers ortvalue_from_numpy bind_input bind_output"),
+    "lightgbm": Program("heavy-tools", "lightgbm.train lightgbm.cv lightgbm.Booster lightgbm.Dataset"),
+    "xgboost": Program("heavy-tools", "Booster.set_param"),
 }
 CASES = [
     pytest.param(name, program, id=name, marks=[pytest.mark.heavy] if program.venv.startswith("heavy-") else [])

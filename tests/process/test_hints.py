@@ -17,8 +17,7 @@ def hint(outcome):
 @pytest.mark.parametrize(
     ("module", "program"),
     [
-        ("flash_attn", OPTIONAL.format("flash_attn") + "assert FAST"),
-        ("flash_attn", OPTIONAL.format("flash_attn") + "def go():\n    if not FAST:\n        raise ValueError\ngo()"),
+        ("flash_attn", OPTIONAL.format("flash_attn") + "if not FAST:\n    1 / 0"),
         ("flash_attn", "try:\n    from flash_attn import flash_attn_func as f\nexcept ImportError:\n    f = None\nf()"),
         ("flash_attn", "from importlib.util import find_spec\nif find_spec('flash_attn') is None:\n    1 / 0"),
         ("correlation_cuda", "try:\n    import correlation_cuda as c\nexcept ImportError:\n    c = None\nc.forward"),
@@ -31,7 +30,7 @@ def test_a_stand_in_that_was_withheld(run, module, program):
 
 
 def test_the_advice_about_a_withheld_stand_in_works(run):
-    run("import correlation_cuda\n" + OPTIONAL.format("correlation_cuda") + "assert FAST").ok()
+    run("import correlation_cuda\n" + OPTIONAL.format("correlation_cuda") + "if not FAST:\n    1 / 0").ok()
 
 
 @pytest.mark.parametrize(

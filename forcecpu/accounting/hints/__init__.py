@@ -6,7 +6,7 @@ import re
 
 from ...introspection import frames
 from .. import in_force, policy, text
-from ..errors import GpuAttemptError, UnsupportedOnCpuError
+from ..errors import GpuAttemptError, UnsupportedOnCpuError, says_gpu_is_full
 from ..record import Query
 from . import gpu_libraries
 from .dependence import Answer, Failure
@@ -14,10 +14,6 @@ from .dependence import Answer, Failure
 _MOST_CAUSES = 8
 _MOST_QUERIES = 30
 
-_GPU_IS_FULL = re.compile(
-    r"\b(CUDA|HIP|XPU|MPS backend)( error:)? out of memory|Out of memory error on GPU|CUDA error\(2\), out of memory"
-    r"|cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY|CU(BLAS|DNN)_STATUS_ALLOC_FAILED"
-)
 # The questions whose answer `--pretend` changes.
 _ABOUT_PRESENCE = re.compile(
     r"available|count$|is_compiled|is_built|supported$|get_device$|current_accelerator$|device\.type$"
@@ -38,7 +34,7 @@ def for_error(error: BaseException) -> str | None:
         return _way_round(Failure(error)) if hasattr(error, "explanation") else None
     chain = _with_causes(error)
     if not in_force.enforcing:
-        return _full_gpu() if any(_GPU_IS_FULL.search(str(each)) for each in chain) else None
+        return _full_gpu() if any(map(says_gpu_is_full, chain)) else None
     failure = Failure(error)
     specific = _withheld_stand_in(failure, chain) or _gpu_library(failure, chain) or _withheld_tool(failure)
     return specific or _cpu_branch(failure)
@@ -57,10 +53,15 @@ def _with_causes(error: BaseException) -> list[BaseException]:
 
 
 def _full_gpu() -> str:
+    if in_force.mode in ("selective", "fallback"):
+        return "the GPU is out of memory; --memory names the largest part, and --only runs it on the CPU"
     reason = "audit mode only logs"
     if in_force.mode == "follow":
         reason = "follow mode saw no flag such as --use_gpu=False"
-    return f"the GPU is out of memory, and {reason}; --mode redirect (FORCECPU=redirect) runs the program on the CPU"
+    return (
+        f"the GPU is out of memory, and {reason}; --mode redirect (FORCECPU=redirect) runs the program on the CPU; "
+        "--mode fallback moves only what does not fit"
+    )
 
 
 def _withheld_stand_in(failure: Failure, chain: list[BaseException]) -> str | None:

@@ -1,4 +1,4 @@
-from harness import answer, finish, pick
+from harness import GPU, answer, finish, pick
 
 # isort: split
 import numpy as np
@@ -20,6 +20,12 @@ for options in (
     session = ort.InferenceSession(model, **pick(options, {}))
     answer(str(options), [session.run(None, {"x": x}), session.get_providers()])
 session.set_providers([pick("CUDAExecutionProvider", "CPUExecutionProvider")])
+if GPU:
+    assert session.get_providers()[0] == "CUDAExecutionProvider" and ort.get_device() == "GPU"
+    available = ort.get_available_providers()
+    if "TensorrtExecutionProvider" not in available:
+        raise RuntimeError("install the GPU wheel")
+answer("only asked", [ort.get_device(), "CUDAExecutionProvider" in ort.get_available_providers()])
 
 source = x.copy()
 uploaded = ort.OrtValue.ortvalue_from_numpy(pick(source, x), gpu, 0)
