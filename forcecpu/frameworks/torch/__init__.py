@@ -36,7 +36,7 @@ STEPS = (
     # After the other patches of tensors' methods, which it leaves alone, and after the rules for the originals.
     "backports.methods",
     # Round the patches of modules.
-    "runtime.measuring",
+    *("runtime.measuring", "compilers.measuring"),
 )
 
 # It stands here because an older release could not import `compat`.
@@ -53,7 +53,7 @@ _KERNELS = (
 def applies(step: str) -> bool:
     from . import compat
 
-    if step == "runtime.measuring":
+    if step.endswith(".measuring"):
         return memory.is_wanted()
     return not step.startswith("backports.") if compat.HAS_MODES else step not in _KERNELS
 

@@ -23,6 +23,7 @@ class Model:
         self.weights: dict[int, int] = {}
         self.training: dict[int, int] = {}
         self.calls, self.weigh_at = 0, 1
+        self.first_callers: tuple[origins.Maker, ...] = ()
         # The most that calls needed, and the most that they left for a backward pass.
         self.rise = self.kept = 0
         self.carried, self.outermost_call = 0, None
@@ -35,6 +36,11 @@ class Model:
         yield self
         for child in self.members().values():
             yield from child.family()
+
+    def lineage(self) -> Iterator[Model]:
+        yield self
+        if self.parent is not None:
+            yield from self.parent.lineage()
 
     def activations(self) -> tuple[int, int]:
         """`rise` and `kept`. A list of layers is never called itself, and has those of its members."""
@@ -88,6 +94,8 @@ class Census:
         before, high, depth = meter.used, thread.high, thread.depth
         if not depth:
             thread.outermost_call = object()
+            if not model.calls:
+                model.first_callers = origins.here(model.kind).makers
         try:
             thread.high, thread.depth = before, depth + 1
             return function(*args, **kwargs)
@@ -132,6 +140,9 @@ class Census:
             return
         done.add(model)
         self._unweighed.pop(id(instance), None)
+        # It has outlived a wrapper that never ran, such as an exporter's.
+        if model.parent is not None and model.parent.instance() is None and model.calls > model.parent.calls == 0:
+            model.parent = None
         model.weigh_at = 2 * model.calls + 1
         parameters, buffers = self.tensors_of(instance)
         sizes = {id(tensor): self.bytes_on_gpu(tensor) for tensor in (*parameters, *buffers)}
@@ -143,7 +154,8 @@ class Census:
         children = {name: self.enrol(child, origins.UNKNOWN) for name, child in self.children_of(instance)}
         model.children = {name: child for child, name in {child: name for name, child in children.items()}.items()}
         for child in model.children.values():
-            if (child.parent is None or child.parent.instance() is None) and not _descends(model, child):
+            # A layer may hold the model that it is part of.
+            if (child.parent is None or child.parent.instance() is None) and child not in model.lineage():
                 child.parent = model
             self._weigh(child, done)
 
@@ -159,10 +171,3 @@ class Census:
 
 def _sum(sizes: dict[int, int]) -> int:
     return sum(sizes.values())
-
-
-def _descends(model: Model | None, ancestor: Model) -> bool:
-    """A layer may hold the model that it is part of."""
-    while model is not None and model is not ancestor:
-        model = model.parent
-    return model is ancestor

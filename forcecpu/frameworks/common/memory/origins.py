@@ -76,11 +76,18 @@ def target_of(kind: type) -> str | None:
     return None if "<" in kind.__qualname__ else _public(kind.__module__, kind.__qualname__, kind)
 
 
+def is_model_zoo(module: str) -> bool:
+    return ".models." in module
+
+
 def _maker(frame: FrameType) -> Maker | None:
     """Goes by the code alone, since reading a frame's variables would keep them alive."""
     code, names = frame.f_code, frame.f_globals
     name, module = code.co_name, str(names.get("__name__"))
     if frames.owner(frame) in (frames.OURS, frames.STANDARD) or not name.isidentifier():
+        return None
+    # Whatever else a framework builds, as it does in a copy or a compilation, it builds for the program.
+    if frames.owner(frame) == frames.FRAMEWORK and not (name == "load" or is_model_zoo(module)):
         return None
     if _runs(names.get(name), code):
         is_private = name.startswith("_") and frames.owner(frame) != frames.USER

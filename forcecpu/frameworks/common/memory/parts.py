@@ -14,7 +14,7 @@ from . import origins
 from .census import Model
 from .origins import Maker
 
-_STOCK_LAYERS = ("torch.nn.", "torch._dynamo.", "paddle.nn.", "paddle.fluid.dygraph.", "paddle.distributed.parallel")
+_WRAPPERS = ("DataParallel", "DistributedDataParallel", "OptimizedModule")
 _CONTAINERS = ("Sequential", "ModuleList", "ModuleDict", "LayerList", "LayerDict")
 _MOST_PARTS = 100
 
@@ -30,7 +30,7 @@ class Part(NamedTuple):
 
 def choose(tops: Iterable[tuple[Model, int]]) -> list[Part]:
     """The parts that would use the GPU, largest first."""
-    copies = {model: count for model, count in tops if model.size() or any(each.calls for each in model.family())}
+    copies = {_unwrapped(model): count for model, count in tops if model.size() or _was_called(model)}
     proper = [model for model in copies if _has_parameters(model)]
     parts = []
     for top, count in copies.items():
@@ -55,12 +55,29 @@ def _weigh(model: Model, counted: set[int]) -> tuple[int, int]:
     return sum(weights.values()), sum(training.values())
 
 
+def _was_called(model: Model) -> bool:
+    return any(each.calls for each in model.family())
+
+
 def _has_parameters(model: Model) -> bool:
     return any(each.has_parameters for each in model.family())
 
 
 def _is_stock(model: Model) -> bool:
-    return model.kind.__module__.startswith(_STOCK_LAYERS)
+    module = model.kind.__module__
+    return module.startswith(("torch.", "paddle.")) and not origins.is_model_zoo(module)
+
+
+def _unwrapped(model: Model) -> Model:
+    if not (model.name in _WRAPPERS and _is_stock(model) and len(model.members()) == 1):
+        return model
+    (inner,) = model.members().values()
+    inner = _unwrapped(inner)
+    inner.first_callers = inner.first_callers or model.first_callers
+    # A compiled model's own calls are not seen.
+    if not inner.calls:
+        inner.calls, inner.rise, inner.kept = model.calls, model.rise, model.kept
+    return inner
 
 
 def _is_container(model: Model) -> bool:
@@ -85,8 +102,9 @@ def _is_embedded(model: Model) -> bool:
 
 def _split(name: str, model: Model) -> Iterator[tuple[str, Model]]:
     children = _weighty(model)
-    # A model that is made of bare layers has no sub-models.
-    if all(_is_stock(child) and not _weighty(child) for child in children.values()) or _repeated(model):
+    has_bare_layers = all(_is_stock(child) and not _weighty(child) for child in children.values())
+    ran_unseen = model.calls and not any(map(_was_called, children.values()))
+    if has_bare_layers or ran_unseen or _repeated(model):
         yield name, model
     elif len(children) == 1 and not model.weights:
         ((attribute, child),) = children.items()
@@ -102,12 +120,13 @@ def _split(name: str, model: Model) -> Iterator[tuple[str, Model]]:
 
 
 def _unpacked(name: str, model: Model) -> Iterator[tuple[str, Model]]:
-    """A container of different models stands for them, and so does a wrapper such as DataParallel."""
+    """A container of different models stands for them."""
+    model = _unwrapped(model)
     children = _weighty(model)
     kinds = {child.kind for child in children.values() if not _is_stock(child)}
-    if _is_stock(model) and len(kinds) == len(children) > _is_container(model) and not model.weights:
+    if _is_container(model) and len(kinds) == len(children) > 1:
         for attribute, child in children.items():
-            yield from _unpacked(f"{name}.{attribute}" if _is_container(model) else child.name, child)
+            yield from _unpacked(f"{name}.{attribute}", child)
     else:
         yield name, model
 
@@ -140,10 +159,12 @@ def _candidates(model: Model) -> Iterator[str | None]:
         yield own
     if (layer := _repeated(model)) is not None and (_weighty(layer) or not _is_stock(layer)):
         yield origins.target_of(layer.kind)
-    yield from (maker.target for maker in model.origin.makers if maker.kind is None)
+    # A function that also runs the model, as `main` does, may do much else.
+    running = {maker for each in (*model.lineage(), *model.family()) for maker in each.first_callers}
+    yield from (maker.target for maker in model.origin.makers if maker.kind is None and maker not in running)
     if not _is_container(model):
         yield own
-    yield from (maker.target for maker in model.origin.makers if maker.kind is not None)
+    yield from (maker.target for maker in model.origin.makers)
     if model.calls:
         yield own
 

@@ -17,7 +17,8 @@ from ..core.placement import Tensor, thread, untyped_storage, without_overrides
 from .gpu_routes import Routes
 from .holdings import Holding
 
-_is_cpu, _bytes_in = compat.is_cpu, compat.bytes_in
+_is_cpu, _bytes_in, _exclude = compat.is_cpu, compat.bytes_in, compat.exclude_key
+_CONJUGATE, _NEGATIVE = map(compat.parse_key, ("Conjugate", "Negative")) if compat.CAN_MEASURE_MEMORY else (0, 0)
 
 
 class Counting(compat.dispatch_mode()):  # type: ignore[misc]
@@ -29,6 +30,11 @@ class Counting(compat.dispatch_mode()):  # type: ignore[misc]
         # By id, which spares an operator's hash, written in Python. A view needs nothing, and has None.
         self._plans: dict[int, tuple[Any, Any]] = {}
         self._thread = threading.local()
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        """Otherwise dynamo would pass over every function, which `torch.cond` and `fullgraph=True` cannot bear."""
+        return True
 
     def enter_thread(self) -> None:
         """Lies beneath the program's own modes. Leaving `inference_mode` deafens a mode that was pushed inside it."""
@@ -52,6 +58,10 @@ class Counting(compat.dispatch_mode()):  # type: ignore[misc]
     def count(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         call, route = self._plans.get(id(operator)) or self._plan(operator)
         where = thread.running
+        if route is not None:
+            # torch switches these off beneath a mode, and a kernel that uses `conj()`, as pinv does, would be wrong.
+            _exclude(_CONJUGATE, False)
+            _exclude(_NEGATIVE, False)
         with without_overrides():
             # What runs on the host, or in our own code, counts only if it is given a placement afterwards.
             if route is None or where is False or not self.is_on:

@@ -78,23 +78,28 @@ class Routes:
         self._meter.note(gpu, result.numel() if held else 0)
 
     def _attend(self, gpu: Gpu, args: Any, result: Any, hold: Hold) -> None:
+        """The CPU has fused it, so what the unfused version would hold is added."""
         output, *statistics = result if isinstance(result, (tuple, list)) else (result,)
         query, key, value = args[:3]
-        if _is_unfusable(query) and _may_fuse():
-            gpu.fused_peak = gpu.fused_peak or gpu.peak
-        if _is_unfusable(query):
-            scores, inputs = _scores_of(query, key), query.numel() + key.numel()
-            # It computes in float32, and scales copies of the queries and keys.
-            widened = (inputs + value.numel()) * 4 if query.element_size() < 4 else 0
-            self._meter.note(gpu, scores * 9 // 4 + inputs * max(query.element_size(), 4) + widened)
+        lasting = 0
+        if _may_be_unfused(query):
+            gpu.fused_peak = gpu.fused_peak or gpu.peak * _may_fuse()
+            scores = _scores_of(query, key)
+            # It scales copies of the queries and keys, and computes in float32.
+            scaled = (query.numel() + key.numel()) * max(query.element_size(), 4)
+            widened = scaled + value.numel() * 4 if query.element_size() < 4 else 0
+            self._meter.note(gpu, scores * 9 // 4 + scaled + widened)
+            # The copies take the originals' place, unless autograd keeps the values as a view of all three.
+            is_view = value.dim() < 4 or len(value) == 1 or value.stride(0) == value.stride(1) * value.size(1)
+            lasting = scores + (widened // 2 or scaled * (is_view and placement.shares_memory(query, value)))
         hold(output, gpu)
         kept = hold(statistics[0], gpu) if statistics else None
-        if kept and _is_unfusable(query):
+        if kept and lasting:
             # Autograd keeps the statistics exactly as long as it would keep the scores. Without it they go at once.
-            kept.along = Holding(self._meter, gpu, scores + widened // 2, is_scores=True)
+            kept.along = Holding(self._meter, gpu, lasting, is_scores=True)
 
     def _attend_backward(self, gpu: Gpu, args: Any, result: Any, hold: Hold) -> None:
-        if _is_unfusable(args[1]):
+        if _may_be_unfused(args[1]):
             self._meter.note(gpu, 2 * _scores_of(args[1], args[2]))
         for gradient in result:
             hold(gradient, gpu)
@@ -116,7 +121,7 @@ def _scores_of(query: Any, key: Any) -> int:
     return math.prod(query.shape[:-1]) * key.shape[-2] * max(query.element_size(), 4)
 
 
-def _is_unfusable(query: Any) -> bool:
+def _may_be_unfused(query: Any) -> bool:
     """Whether the program has left the GPU its unfused attention."""
     return _is_plain(query) and torch.backends.cuda.math_sdp_enabled()
 

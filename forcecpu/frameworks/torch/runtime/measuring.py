@@ -46,7 +46,7 @@ def install(patches: Patches) -> None:
     census = _Modules(Meter())
     Measurement(patches, "torch", census, lambda: LEFT_OUT).watch_births(patches, Module)
     holdings.watch_placements(patches, census.meter)
-    for name in ("to", "cuda"):
+    for name in ("to", "cuda", "to_empty"):
         patches.wrap(Module, name, lambda *call: _move(census, *call), stacks=True)
     mode = allocations.Counting(census.meter)
     patches.around(Module, "_call_impl", lambda original: _calling(census, mode, original), stacks=True)
@@ -78,6 +78,7 @@ def _calling(census: Census, mode: allocations.Counting, original: Function) -> 
             mode.enter_thread()
         return census.call(module, original, (module, *args), kwargs)
 
+    _call_impl.measures = True  # type: ignore[attr-defined]
     return _call_impl
 
 
