@@ -46,8 +46,8 @@ def operator(name: str, namespace: str = "aten") -> Any:
 def overloads(families: Iterable[str]) -> Iterator[Any]:
     """Every overload of the named operators, with their in-place forms."""
     wanted = {family + suffix for family in families for suffix in ("", "_")}
-    for name in _all_names():
-        if name.partition(".")[0] in wanted and (op := operator(name)) is not None:
+    for name in sorted(name for packet in wanted for name in _names_by_packet().get(packet, ())):
+        if (op := operator(name)) is not None:
             yield op
 
 
@@ -147,8 +147,11 @@ def _untracked(kernel: Kernel) -> Kernel:
 
 
 @functools.lru_cache(maxsize=None)
-def _all_names() -> list[str]:
-    return sorted(registered_for(""))
+def _names_by_packet() -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for name in registered_for(""):
+        names.setdefault(name.partition(".")[0], []).append(name)
+    return names
 
 
 def _call_by_key(op: Any, keys: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -93,8 +93,10 @@ def _sparing_weights(op: Any, native: frozenset[torch.dtype]) -> Kernel:
 
     def kernel(*args: Any, **kwargs: Any) -> Any:
         dtype = torch.get_autocast_dtype("cpu")
-        # Training needs the gradients to overflow where a GPU's do, and the activations kept in half.
-        if torch.is_grad_enabled() or dtype in native or args[place].dtype is not torch.float32 or not thread.running:
+        # Training needs the gradients to overflow where a GPU's do, and the activations kept in half. A dispatch mode,
+        # such as that of --memory, has to see a GPU's casts.
+        needs_casts = torch.is_grad_enabled() or compat.dispatch_mode_count()
+        if needs_casts or dtype in native or args[place].dtype is not torch.float32 or not thread.running:
             return original.call_boxed(_KEYS, *args, **kwargs)
         return cast(in_float32(*args, **kwargs), dtype)
 
