@@ -4,17 +4,22 @@ usage: python scripts/test.py [--quick | --heavy | --suite NAME] [--python VERSI
 
 One run of pytest, from the small environment, has the tests that need no framework and those that start fresh
 processes. Then each suite of tests/harness/suites.py is run by its own environment's pytest. The last run is that of
-tests/windows, which on Linux is under Wine.
+tests/windows, which on Linux is under Wine. When everything is asked for, two of these runs go on at a time, and each
+is shown as it ends; with -x or --pdb they take turns.
 """
 
 from __future__ import annotations
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
 from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
+from typing import IO, Dict, List, Optional, Tuple
 from xml.etree import ElementTree
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -28,6 +33,9 @@ QUICK = "not (framework or gpu_build or library or packaging or heavy)"
 NO_TESTS_COLLECTED = 5
 WINDOWS = "windows"
 TAKE_A_PATH = ("--ignore", "--ignore-glob", "--deselect")
+
+Runs = Dict[Optional[str], Tuple[List[str], List[str]]]
+"""The options and the targets of each run of pytest, by its suite."""
 
 
 def parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str], list[str]]:
@@ -81,18 +89,20 @@ def _file(target: str) -> Path:
     return Path(target.partition("::")[0])
 
 
-def run_pytest(suite: str | None, arguments: list[str], targets: list[str], small: str) -> Counter[str]:
+def run_pytest(
+    suite: str | None, arguments: list[str], targets: list[str], small: str, output: IO[str] = sys.stdout
+) -> Counter[str]:
     """Counts the tests passed, failed and skipped. A run that breaks down counts as a failure."""
-    print(f"\n== {suite or 'small environment'}", flush=True)
+    print(f"\n== {suite or 'small environment'}", file=output, flush=True)
     with tempfile.TemporaryDirectory() as folder:
         results = Path(folder) / "results.xml"
         try:
             if suite == WINDOWS and not systems.WINDOWS:
-                status = _under_wine(arguments, targets, results)
+                status = _under_wine(arguments, targets, results, output)
             else:
-                status = _here(suite, [*arguments, *targets], results, small)
+                status = _here(suite, [*arguments, *targets], results, small, output)
         except (RuntimeError, subprocess.CalledProcessError) as error:
-            print(error, flush=True)
+            print(error, file=output, flush=True)
             return Counter(failed=1)
         cases = ElementTree.parse(results).iter("testcase") if results.exists() else ()
         counts = Counter(map(_verdict, cases))
@@ -102,18 +112,57 @@ def run_pytest(suite: str | None, arguments: list[str], targets: list[str], smal
     return counts
 
 
-def _here(suite: str | None, arguments: list[str], results: Path, small: str) -> int:
+def _here(suite: str | None, arguments: list[str], results: Path, small: str, output: IO[str]) -> int:
     is_forked = suite in suites.SUITES
     python = environments.python(suites.SUITES[suite].venv if is_forked else small)
     command = [python, "-m", "pytest", *arguments, f"--junitxml={results}"]
     if is_forked:
         command = gpu.beside(results.with_name("gpu.log"), *command, f"--suite={suite}")
-    return subprocess.run(command, cwd=ROOT, env=clean_environment(FORCECPU_ENVS=environments.HOME)).returncode
+    return _status_of(command, output)
 
 
-def _under_wine(arguments: list[str], targets: list[str], results: Path) -> int:
+def _under_wine(arguments: list[str], targets: list[str], results: Path, output: IO[str]) -> int:
     in_the_copy = [str(Path(target).relative_to(ROOT)) for target in targets]
-    return wine.pytest(wine.DEFAULT_PYTHON, [*arguments, *in_the_copy, f"--junitxml={wine.on_windows(results)}"])
+    arguments = [*arguments, *in_the_copy, f"--junitxml={wine.on_windows(results)}"]
+    return _status_of([sys.executable, wine.__file__, *arguments], output)
+
+
+def _status_of(command: list[str | Path], output: IO[str]) -> int:
+    streams = {} if output is sys.stdout else {"stdout": output, "stderr": output}
+    environ = clean_environment(FORCECPU_ENVS=environments.HOME)
+    return subprocess.run(command, cwd=ROOT, env=environ, **streams).returncode
+
+
+def in_turn(runs: Runs, small: str) -> Iterator[tuple[str | None, Counter[str]]]:
+    for suite, (arguments, targets) in runs.items():
+        yield suite, run_pytest(suite, arguments, targets, small)
+
+
+def side_by_side(runs: Runs, small: str) -> Iterator[tuple[str | None, Counter[str]]]:
+    """The suites fill the time that the small environment's run leaves, so no run's start or tail idles a core."""
+    # Every worker has to import the framework, so a suite gets few, or none on a small machine.
+    workers = (os.cpu_count() or 1) // 4
+
+    def held_back(suite: str | None) -> tuple[str | None, Counter[str], str]:
+        arguments, targets = runs[suite]
+        if suite in suites.SUITES:
+            arguments = [f"--numprocesses={workers if workers > 1 else 0}", *arguments]
+        with tempfile.TemporaryFile("a+", errors="replace") as output:
+            counts = run_pytest(suite, arguments, targets, small, output)
+            output.seek(0)
+            return suite, counts, output.read()
+
+    with ThreadPoolExecutor(2) as pool:
+        futures = [pool.submit(held_back, suite) for suite in runs]
+        try:
+            for future in as_completed(futures):
+                suite, counts, text = future.result()
+                print(text, end="", flush=True)
+                yield suite, counts
+        finally:
+            # After Ctrl-C, the pool would go on to the next run.
+            for future in futures:
+                future.cancel()
 
 
 def _verdict(case: ElementTree.Element) -> str:
@@ -128,12 +177,15 @@ def main(arguments: list[str]) -> int:
         options += ["-k", ours.keywords]
     small = f"quick-{ours.python}" if ours.python else "quick"
     stops_early = not {"-x", "--exitfirst"}.isdisjoint(options)
-    total: Counter[str] = Counter()
-    failed_runs = []
+    runs: Runs = {}
     for suite, chosen in plan(ours, targets).items():
         # Windows' frameworks are tested by hand, with scripts/wine.py.
         markers = [QUICK if suite == WINDOWS else tier, *filter(None, [ours.markers])]
-        counts = run_pytest(suite, ["-m", " and ".join(f"({each})" for each in markers), *options], chosen, small)
+        runs[suite] = ["-m", " and ".join(f"({each})" for each in markers), *options], chosen
+    takes_turns = len(runs) == 1 or targets or ours.suite or stops_early or "--pdb" in options
+    total: Counter[str] = Counter()
+    failed_runs = []
+    for suite, counts in (in_turn if takes_turns else side_by_side)(runs, small):
         total += counts
         if counts["failed"]:
             failed_runs.append(suite or "small environment")

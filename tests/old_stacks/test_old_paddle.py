@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.old_stacks import forks
+
 FOLDER = Path(__file__).parent
 # The build has CUDA's runtime inside it, so only the driver can be faked.
 OLD = {"venv": "old-paddle", "gpu": True, "env": {"FAKE_GPU_DRIVER_ONLY": 1}}
@@ -21,9 +23,15 @@ CASES = sorted([*FOLDER.glob("cases/paddle_*.py"), *FOLDER.parent.glob("cases/pa
 pytestmark = pytest.mark.gpu_build
 
 
+@pytest.fixture(scope="module")
+def run_case(tmp_path_factory):
+    with forks.serving("paddle", OLD, tmp_path_factory.mktemp("server")) as run_case:
+        yield run_case
+
+
 @pytest.mark.parametrize("case", [case for case in CASES if case.stem not in LEFT_OUT], ids=lambda case: case.stem)
-def test_a_case_leaves_the_gpu_untouched(run, case):
-    outcome = run(case, **OLD).ok()
+def test_a_case_leaves_the_gpu_untouched(run, run_case, case):
+    outcome = run_case(run, case).ok()
     assert outcome.gpu_contacts == [] and "could not patch" not in outcome.stderr
 
 

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.old_stacks import forks
+
 FOLDER = Path(__file__).parent
 # The build has CUDA's runtime inside it, so only the driver can be faked.
 OLD = {"venv": "old-torch", "gpu": True, "env": {"FAKE_GPU_DRIVER_ONLY": 1}}
@@ -19,14 +21,31 @@ CASES = sorted([*FOLDER.glob("cases/torch_*.py"), *FOLDER.parent.glob("cases/tor
 pytestmark = pytest.mark.gpu_build
 
 
+@pytest.fixture(scope="module")
+def run_case(tmp_path_factory):
+    with forks.serving("torch", OLD, tmp_path_factory.mktemp("server")) as run_case:
+        yield run_case
+
+
 @pytest.mark.parametrize("case", [case for case in CASES if case.stem not in LEFT_OUT], ids=lambda case: case.stem)
-def test_a_case_leaves_the_gpu_untouched(run, case):
-    outcome = run(case, **OLD).ok()
+def test_a_case_leaves_the_gpu_untouched(run, run_case, case):
+    outcome = run_case(run, case).ok()
     assert outcome.gpu_contacts == [] and "could not patch" not in outcome.stderr
 
 
 def test_the_control_reaches_the_gpu(run):
     assert run.bare(FOLDER / "cases" / "torch_map_location.py", **OLD).gpu_contacts
+
+
+def test_a_fork_reports_a_failure_and_a_contact(run, run_case):
+    program = """
+        import ctypes
+        ctypes.CDLL(None).unsetenv(b"CUDA_VISIBLE_DEVICES")
+        ctypes.CDLL("libcuda.so.1").cuInit(0)
+        assert False, "as planned"
+    """
+    outcome = run_case(run, run.write("control.py", program))
+    assert outcome.status and "as planned" in outcome.stderr and outcome.gpu_contacts
 
 
 def test_each_allocation_is_logged_with_its_size_and_line(run):

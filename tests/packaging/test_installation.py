@@ -1,4 +1,4 @@
-"""Every way to install, outside the checkout: the main job runs by all three ways in, and nothing is left after."""
+"""Every way to install, outside the checkout: all three ways in work, and nothing is left after."""
 
 import shutil
 import subprocess
@@ -22,6 +22,15 @@ class Detector(paddle.nn.Linear):
 
 print(Detector()(paddle.ones([1, 2]).cuda()).place)
 """
+# Importing Paddle takes as long as an installation, so each one runs the real job by one way in, and this by the rest.
+SMALL_JOB = """
+import ctypes
+
+getenv = ctypes.CDLL(None).getenv
+getenv.restype = ctypes.c_char_p
+print(getenv(b"CUDA_VISIBLE_DEVICES").decode())
+"""
+SOURCES = ["wheel", "sdist", "git", "editable"]
 OURS = ("forcecpu", "wrapt", "loguru")
 
 
@@ -52,7 +61,7 @@ def files(folder):
 
 
 @pytest.mark.parametrize("installer", ["pip", "uv"])
-@pytest.mark.parametrize("source", ["wheel", "sdist", "git", "editable"])
+@pytest.mark.parametrize("source", SOURCES)
 def test_install_use_and_uninstall(run, depot, installer, source):
     target = {
         "wheel": list(depot.glob("*.whl")),
@@ -73,17 +82,17 @@ def test_install_use_and_uninstall(run, depot, installer, source):
         run.command(python("cpu"), "-m", *start, *arguments, env=environ).ok()
 
     manage("install", "--no-index", "--find-links", depot / "wheels", *target)
-    job, with_import = run.write("job.py", JOB), run.write("with_import.py", "import forcecpu" + JOB)
     ways = [
-        ([interpreter.with_name("forcecpu"), job], {}),
-        ([interpreter, with_import], {}),
-        ([interpreter, job], {"FORCECPU": 1}),
+        (interpreter.with_name("forcecpu"), "", {}),
+        (interpreter, "import forcecpu", {}),
+        (interpreter, "", {"FORCECPU": 1}),
     ]
-    for number, (command, toggle) in enumerate(ways):
-        log = run.folder / f"{number}.jsonl"
-        outcome = run.command(*command, env={**environ, **toggle, "FORCECPU_LOG": log}, log=log).ok()
-        assert outcome.stdout == "Place(cpu)\n"
-        assert [record["bytes"] for record in outcome.of_kind("allocation")][-1] == 8
+    for number, (command, first_line, toggle) in enumerate(ways):
+        is_real = number == (SOURCES.index(source) + (installer == "uv")) % len(ways)
+        job, log = run.write("job.py", first_line + (JOB if is_real else SMALL_JOB)), run.folder / f"{number}.jsonl"
+        outcome = run.command(command, job, env={**environ, **toggle, "FORCECPU_LOG": log}, log=log).ok()
+        assert outcome.stdout == ("Place(cpu)\n" if is_real else "-1\n")
+        assert not is_real or [record["bytes"] for record in outcome.of_kind("allocation")][-1] == 8
     where = run.command(interpreter, "-m", "forcecpu", "-c", "import forcecpu; print(forcecpu.__file__)").ok()
     assert where.stdout.startswith(str(depot / "source" if source == "editable" else site))
 
