@@ -49,7 +49,7 @@ def _imported_on_the_way() -> bool:
     """Whether Python is only passing through here, to an entry point that chooses the settings itself."""
     frame = sys._getframe(2)
     while frame.f_code.co_filename.startswith("<frozen importlib") and frame.f_back is not None:
-        if frame.f_locals.get("name") == "forcecpu.follow":
+        if frame.f_locals.get("name") in ("forcecpu.follow", "forcecpu.selective"):
             return True
         frame = frame.f_back
     importer = frame.f_globals.get("__name__")

@@ -10,7 +10,7 @@ from . import frameworks, gpu_tools, isolation, kernels, libraries, rules, state
 from .accounting import exit_status, in_force
 from .patching.patches import Patches
 from .process import environment
-from .settings import OFF, VARIABLES, Settings, SettingsError, mode_in, resolve
+from .settings import OFF, SHARING, VARIABLES, Settings, SettingsError, mode_in, resolve
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,8 +31,8 @@ class Activation:
         self.settings = settings
         # Our variables as they were before we exported any.
         self.inherited = {name: os.environ[name] for name in VARIABLES if name in os.environ}
-        self.mode_is_default = False
-        names = ("process", *frameworks.NAMES, "kernels", "tools", "libraries")
+        self.mode_is_default = self.has_kernels = False
+        names = ("process", "sharing", *frameworks.NAMES, "kernels", "tools", "libraries")
         self.groups = {name: Patches(name) for name in names}
         self.rules = rules.Installation(self.groups["libraries"], _stop_waiting)
 
@@ -53,9 +53,15 @@ class Activation:
         self._export = environment.install(process, self.settings)
         process.around(os, "_exit", _finishing_first)
         self._watch_status()
-        if self.settings.mode != "follow":
+        if self.settings.mode in SHARING:
+            with isolation.View():
+                from .frameworks import sharing
+            sharing.watch(self.groups, self.settings.mode == "fallback", self._is_supported, _stop_sharing)
+        elif self.settings.mode != "follow":
             for name in frameworks.NAMES:
                 frameworks.watch(name, self.groups[name], self.settings.enforcing, self._is_supported)
+        if self.settings.mode != "follow" and not self.has_kernels:
+            self.has_kernels = True
             kernels.install(self.groups["kernels"])
         if self.settings.enforcing:
             gpu_tools.install(self.groups["tools"])
@@ -146,7 +152,7 @@ def enable_on_import(default_mode: str) -> None:
     if mode != OFF:
         apply(resolve(mode or default_mode, environ=environ))
         if current is not None:
-            current.mode_is_default = mode is None and default_mode != "follow"
+            current.mode_is_default = mode is None and default_mode == "redirect"
 
 
 def apply(settings: Settings) -> None:
@@ -178,7 +184,7 @@ def _apply(settings: Settings) -> None:
         current.mode_is_default = False
         return
     # Whatever can be refused is tried before anything changes.
-    user_rules, log = rules.read(settings.rules), _open_log(settings.log)
+    user_rules, log = [*rules.read(settings.rules), *_rules_for(settings.only)], _open_log(settings.log)
     if current is not None and current.has_patches_for(settings):
         return current.change(settings, log, user_rules)
     # The GPU is left to the program before this change or after it, so the gap takes no protection away.
@@ -207,6 +213,14 @@ def is_enabled() -> bool:
     return current is not None and current.settings.mode != "follow"
 
 
+def _rules_for(targets: tuple[str, ...]) -> list[Rule]:
+    if not targets:
+        return []
+    with isolation.View():
+        from .submodels.targets import Only
+    return [Only(target) for target in targets]
+
+
 def _open_log(path: str | None) -> LogFile | None:
     if path is None:
         return None
@@ -217,8 +231,17 @@ def _open_log(path: str | None) -> LogFile | None:
 
 def _stop_waiting() -> None:
     """The program has asked for the CPU, which ends follow mode's wait."""
+    _redirect_from(("follow",))
+
+
+def _stop_sharing() -> None:
+    """There is no GPU to share."""
+    _redirect_from(SHARING)
+
+
+def _redirect_from(modes: tuple[str, ...]) -> None:
     with _lock:
-        if current is not None and current.settings.mode == "follow":
+        if current is not None and current.settings.mode in modes:
             current.groups["process"].undo()
             current.settings = current.settings.with_mode("redirect")
             current.install(in_force.log)

@@ -5,6 +5,11 @@ from __future__ import annotations
 from .. import pickling
 from ..introspection import frames
 
+_GPU_IS_FULL = (
+    r"\b(CUDA|HIP|XPU|MPS backend)( error:)? out of memory|Out of memory error on GPU|CUDA error\(2\), out of memory"
+    r"|cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY|CU(BLAS|DNN)_STATUS_ALLOC_FAILED"
+)
+
 
 class GpuAttemptError(RuntimeError):
     """Strict mode stopped an explicit request for a GPU."""
@@ -18,6 +23,12 @@ class UnsupportedOnCpuError(RuntimeError):
 
     __module__ = "forcecpu"
     __reduce__ = pickling.reduce_error
+
+
+def says_gpu_is_full(error: BaseException) -> bool:
+    import re
+
+    return bool(re.search(_GPU_IS_FULL, str(error)))
 
 
 def unsupported(api: str, hint: str) -> UnsupportedOnCpuError:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 from _collections import deque  # type: ignore[import-not-found]
 from _contextvars import ContextVar
+from _thread import get_ident
 from sys import _getframe
 from time import time
 
@@ -21,6 +22,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from types import FrameType
+    from typing import Any
 
 MOST_RECENT = 10_000
 MOST_SITES = 10_000
@@ -36,11 +38,18 @@ _unlisted = 0
 # The enclosing constructors, or None while an attempt that is already counted is carried out.
 _scope: ContextVar[tuple[str, ...] | None] = ContextVar("forcecpu_scope", default=())
 _kept_on_cpu = ContextVar("forcecpu_kept_on_cpu", default=False)
+sub_model: ContextVar[Any] = ContextVar("forcecpu_sub_model", default=None)
+"""The scope of the sub-model that is running on the CPU beside a real GPU."""
 
 
 def on_cpu() -> bool:
     """The decision for a call that is no attempt in itself, or whose size is known only once it has run."""
     return in_force.enforcing or (_kept_on_cpu.get() and in_force.action is not None)
+
+
+def in_sub_model() -> bool:
+    """Whether a library or a kernel has to use the CPU for this call, although the GPU is there."""
+    return (scope := sub_model.get()) is not None and scope.thread == get_ident()
 
 
 def request(
@@ -61,8 +70,12 @@ def request(
     inside = _scope.get()
     if action is None or inside is None:
         return on_cpu()
+    is_bordered = False
     if action != "redirected" and (_kept_on_cpu.get() if action == "allowed" else _is_let_pass(kind, explicit)):
         action = "redirected"
+    elif is_bordered := action == "allowed" and in_sub_model():
+        action, name = "redirected", sub_model.get().name
+        inside = inside if name in inside else (name, *inside)
     try:
         frame = _getframe(depth)
     except ValueError:
@@ -80,6 +93,9 @@ def request(
     _record(site, nbytes, frame)
     if site.count == 1:
         summary.announce(site, summary.describe(site, nbytes))
+    if is_bordered:
+        # The border turns the framework's own calls to the CPU, beneath its wrappers.
+        return kind in ("constructor", "kernel")
     if action == "blocked":
         message = summary.refusal(site)
         exit_status.blocked[1:] = [message]

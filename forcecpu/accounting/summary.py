@@ -6,6 +6,7 @@ import os
 
 from .. import isolation
 from ..introspection import frames
+from ..settings import SHARING
 from . import console, in_force, text
 from .record import Site
 
@@ -20,6 +21,9 @@ _defaults: set[tuple[str, str | None]] = set()
 
 def announce(site: Site, message: str) -> None:
     """Says `message` about the user's line, unless that line has been mentioned or too many have."""
+    # These modes are meant to use the GPU, and say in a line of their own what does not.
+    if in_force.mode in SHARING:
+        return
     if site.kind == "default" or ".set_de" in site.api:
         _defaults.add((site.framework, site.device))
     elif site.kind in ("allocation", "device") and not site.explicit and (site.framework, site.device) in _defaults:
@@ -63,7 +67,7 @@ def refusal(site: Site) -> str:
 def show(sites: list[Site], unlisted: int) -> None:
     """The closing lines. `unlisted` counts attempts whose sites were dropped to bound memory."""
     made = [site for site in sites if site.count and site.kind != "query"]
-    if not made or in_force.quiet:
+    if not made or in_force.quiet or in_force.mode in SHARING:
         return
     count = text.counted(unlisted + sum(site.count for site in made), "GPU attempt")
     heading = f"{count} {' or '.join(sorted({site.action for site in made}))} in process {os.getpid()}"

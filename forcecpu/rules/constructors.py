@@ -17,6 +17,7 @@ from .classes import CONSTRUCTORS, TAKES_ANY_KEYWORD, fields_of, layers_of, para
 from .switches import Switch, field_switches, parameter_switches, verdict
 
 if TYPE_CHECKING:
+    from ..patching.patches import Patches
     from . import Installation
 
 
@@ -29,8 +30,7 @@ class Constructors:
         self._models: dict[type, _Wrapper] = {}
         patches = installation.patches
         patches.on_undo(self._unwrap)
-        for name in ("lightning.pytorch.utilities.parsing", "pytorch_lightning.utilities.parsing"):
-            patches.on_import(name, lambda module: patches.around(module, "collect_init_args", _past_us, optional=True))
+        hide_from_lightning(patches)
 
     def watch(self, cls: type) -> None:
         for method in CONSTRUCTORS:
@@ -74,9 +74,17 @@ class Constructors:
                 proxy.remove(cls, method, handle)
 
 
-def _past_us(original: Any) -> Any:
+def hide_from_lightning(patches: Patches) -> None:
     """Lightning reads hyperparameters from the frames of a model's constructors, up to the first other frame."""
 
+    def patch(module: Any) -> None:
+        patches.around(module, "collect_init_args", _past_us, optional=True, stacks=True)
+
+    for name in ("lightning.pytorch.utilities.parsing", "pytorch_lightning.utilities.parsing"):
+        patches.on_import(name, patch)
+
+
+def _past_us(original: Any) -> Any:
     def collect_init_args(frame: Any, *args: Any, **kwargs: Any) -> Any:
         while frames.owner(frame) == frames.OURS and frame.f_back is not None:
             frame = frame.f_back
@@ -123,7 +131,7 @@ class _Wrapper:
             if names.lookup(type(built), self._method) is not vars(self._cls).get(self._method):
                 enclosing.remember(built, told)
         told = told or unwatched
-        is_due = bool(left) and says in (None, CPU) and (told is not None or self._installation.said_cpu)
+        is_due = bool(left) and says in (None, CPU) and (told is not None or self._is_cpu_wanted())
         on_cpu = is_due or says == CPU
         for_cpu = (*left, *(switch for switch, value in passed.items() if switch.says(value) == CPU))
         if on_cpu and told is not None and told.speaks and any(switch.follows for switch in for_cpu):
@@ -135,6 +143,9 @@ class _Wrapper:
             facts = {scope.DECIDED: not on_cpu}
             with scope.constructor(name if is_new else None, facts, built), enclosing.told_cpu(told):
                 return wrapped(*args, **kwargs)
+
+    def _is_cpu_wanted(self) -> bool:
+        return self._installation.said_cpu or policy.in_sub_model()
 
     def _read(
         self, built: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -161,7 +172,7 @@ class _Wrapper:
         has_init = self._method == "__new__" and type(names.lookup(self._cls, "__init__")) is _Constructor
         # A call is logged once: by its rule, or else by `__init__`.
         if has_init or scope.has_rule(built):
-            return policy.on_cpu()
+            return policy.on_cpu() or policy.in_sub_model()
         framework = scope.framework_in_use()
         asked = switch.default if type(switch.default) is str else "gpu" if framework == "paddle" else "cuda"
         return policy.request("constructor", framework, name, asked, explicit=False)

@@ -66,6 +66,19 @@ class Replacement(Rule):
         self.unasked = says
 
 
+class Enclosing(Rule):
+    """Goes round its target's calls, and round the other rules for them. Subclasses of its target count too."""
+
+    def methods(self, cls: type) -> list[str]:
+        """Those that it goes round, besides the constructor."""
+        raise NotImplementedError
+
+    def enclose(
+        self, method: str, wrapped: Any, instance: Any, call: Callable[..., Any], args: Any, kwargs: Any
+    ) -> Any:
+        raise NotImplementedError
+
+
 class FixedAnswer(Rule):
     """The answer to every question that one line asks. It wraps nothing."""
 

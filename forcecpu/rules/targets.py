@@ -10,9 +10,9 @@ from typing import Any
 
 from ..patching.patches import Patches
 from ..queries import fixed
-from . import unmatched
+from . import constructors, unmatched
 from .definitions import Definitions, is_running
-from .rule import FixedAnswer, Loader, Rule, ScriptRule
+from .rule import Enclosing, FixedAnswer, Loader, Rule, ScriptRule
 from .wrapper import RuleWrapper
 
 
@@ -76,6 +76,14 @@ class Targets:
             self._wrap(owner, path[-1], rule, framework)
 
     def _wrap_class(self, cls: Any, rule: Rule, framework: str | None) -> None:
+        self._wrap_methods(cls, rule, framework)
+        if isinstance(rule, Enclosing):
+            constructors.hide_from_lightning(self._patches)
+            self._patches.on_subclass(cls, lambda subclass: self._wrap_methods(subclass, rule, framework))
+
+    def _wrap_methods(self, cls: Any, rule: Rule, framework: str | None) -> None:
+        for name in rule.methods(cls) if isinstance(rule, Enclosing) else ():
+            self._wrap(cls, name, rule, framework)
         built_in_new = cls.__init__ is object.__init__ and cls.__new__ is not object.__new__
         self._wrap(cls, "__new__" if built_in_new else "__init__", rule, framework)
 

@@ -13,7 +13,7 @@ from collections.abc import Collection
 from .. import isolation
 from ..accounting import console, exit_status
 from ..patching.patches import Patches
-from .rule import FixedAnswer, Rule
+from .rule import Enclosing, FixedAnswer, Rule
 
 VARIABLE = "FORCECPU_RULES_MATCHED"
 MOST_LINES = 20
@@ -79,11 +79,15 @@ def _report() -> None:
         os.remove(_shared)
     except OSError:
         pass
-    lines = [f"{rule.source}: the rule for {rule.name} {fault}" for rule in _expected if (fault := _fault(rule))]
+    lines = [f"{_subject(rule)} {fault}" for rule in _expected if (fault := _fault(rule))]
     if len(lines) > MOST_LINES:
         lines[MOST_LINES:] = [f"and {len(lines) - MOST_LINES} more rules never matched"]
     if lines:
         console.warning(*lines)
+
+
+def _subject(rule: Rule) -> str:
+    return f"{rule.source} {rule.name}" if isinstance(rule, Enclosing) else f"{rule.source}: the rule for {rule.name}"
 
 
 def _fault(rule: Rule) -> str | None:

@@ -11,7 +11,7 @@ from . import enclosing, scope, unmatched
 from .arguments import AUTO, CPU, GPU, Argument
 from .calls import Call, Parameters
 from .config_copy import ABSENT, UNREACHABLE
-from .rule import Replacement, Rule
+from .rule import Enclosing, Replacement, Rule
 
 
 class ArgumentValue:
@@ -35,16 +35,22 @@ class RuleWrapper:
         self._rules: list[Rule] = []
         self._arguments: dict[tuple[str, ...], Argument] = {}
         self._idle = True
+        self._enclosing: Enclosing | None = None
+        self._is_noted = False
         self._parameters: Parameters | None = None
         self._framework: str | None = None
         self.on_result: Callable[[Any], object] | None = None
 
     def add(self, rule: Rule, framework: str | None) -> None:
-        if rule not in self._rules:
+        if isinstance(rule, Enclosing):
+            self._enclosing, self._is_noted = rule, False
+        elif rule not in self._rules:
             self._use(sorted([*([] if self._idle else self._rules), rule], key=lambda each: bool(each.source)))
             self._framework = framework or self._framework
 
     def retire(self, rules: set[Rule]) -> None:
+        if self._enclosing in rules:
+            self._enclosing = None
         kept = [rule for rule in self._rules if rule not in rules]
         # A call in another thread may still be reading the last rule.
         if kept:
@@ -57,6 +63,15 @@ class RuleWrapper:
         self._rules, self._idle = rules, False
 
     def __call__(self, wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if (rule := self._enclosing) is None:
+            return self._carry_out(wrapped, instance, args, kwargs)
+        if not self._is_noted:
+            self._is_noted = True
+            unmatched.note(rule, ())
+        call = wrapped if self._idle else lambda *args, **kwargs: self._carry_out(wrapped, instance, args, kwargs)
+        return rule.enclose(self._attribute, wrapped, instance, call, args, kwargs)
+
+    def _carry_out(self, wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self._idle:
             return wrapped(*args, **kwargs)
         if self._parameters is None:
@@ -81,17 +96,19 @@ class RuleWrapper:
         if says == GPU or (says == AUTO and not handed_down):
             nbytes = first.size(lambda argument: call.read([argument]))
             moved = policy.request(first.kind, framework, name, asked, nbytes, explicit=says == GPU)
-        if moved and framework in scope.state.on_moved:
+        # Beside a real GPU, a rule only changes the arguments. There is no virtual GPU to tell.
+        is_real = policy.in_sub_model()
+        if moved and not is_real and framework in scope.state.on_moved:
             scope.state.on_moved[framework]()
-        if on_cpu := moved or policy.on_cpu():
+        if on_cpu := moved or is_real or policy.on_cpu():
             for reading in readings:
                 if says in reading.argument.when:
                     _rewrite(call, reading, name)
         weighs = moved and loads and not handed_down
         told_cpu = moved and asker is not None and asker.argument.says(call.read(asker.path)) == CPU
         facts = {scope.DECIDED: asker is not None, scope.MOVED: moved, scope.TOLD_CPU: told_cpu, scope.WEIGHED: weighs}
-        places = weighs and says == GPU and framework in scope.state.place_weights
-        if (told_cpu or weighs) and not places:
+        places = weighs and not is_real and says == GPU and framework in scope.state.place_weights
+        if (told_cpu or weighs) and not (places or is_real):
             scope.state.unplaced.add(framework)
         # Our own rules know their class, and leave nothing of it to be guessed.
         decided = {path[0] for path in self._arguments} if first.source else ()

@@ -11,6 +11,7 @@ from __future__ import annotations
 import math
 import re
 import sys
+from collections.abc import Callable
 from functools import reduce
 from inspect import unwrap
 from operator import attrgetter
@@ -97,7 +98,8 @@ DTYPE_CLASSES = tuple(filter(None, (getattr(core, "DataType", None), core.VarDes
 custom_device_types = getattr(core, "get_all_custom_device_type", list)
 is_grad_enabled = getattr(paddle, "is_grad_enabled", lambda: tracer()._has_grad)
 enable_grad = getattr(paddle, "enable_grad", lambda: paddle.set_grad_enabled(True))
-default_place = getattr(framework, "_current_expected_place_", framework._current_expected_place)
+DEFAULT_PLACE = "_current_expected_place" + "_" * hasattr(framework, "_current_expected_place_")
+default_place = getattr(framework, DEFAULT_PLACE)
 TO_TENSOR = "_to_tensor_non_static" if hasattr(paddle.tensor.creation, "_to_tensor_non_static") else "to_tensor"
 MOVE_LAYER = "_to_impl" if hasattr(paddle.nn.Layer, "_to_impl") else "to"
 RECOMPUTING = ("RecomputeFunction.forward", *(() if _before(2, 5) else ("_recompute_without_reentrant",)))
@@ -195,6 +197,19 @@ def ranks_are_joined() -> bool:
 def disable_onednn(config: Any) -> None:
     # Where it cannot be switched off, it stays as the program left it.
     getattr(config, "disable_mkldnn", tuple)()
+
+
+def save_names() -> Callable[[], None]:
+    """Returns a function after which parameters can have the same names again, as an optimiser's checkpoint needs."""
+    numbers = base.unique_name.generator.ids
+    before = dict(numbers)
+
+    def restore() -> None:
+        numbers.clear()
+        numbers.update(before)
+        base.unique_name.dygraph_parameter_name_checker._name_set.clear()
+
+    return restore
 
 
 # Places

@@ -117,6 +117,9 @@ def kernel_for(operator, name):
     def kernel(*args, **kwargs):
         call = Call(name)
         args = as_tensors(operator, each(call.to_host, args))
+        if name in ("_softmax", "_log_softmax") and args[2]:
+            # Only the GPU's kernel takes half and gives float32.
+            args = (args[0].float(), args[1], False)
         kwargs = {key: each(call.to_resizable if key in outs else call.to_host, value) for key, value in kwargs.items()}
         # The CPU's autocast would take the aliases for host tensors.
         with torch._C._DisableAutocast():

@@ -173,10 +173,10 @@ def _is_redirected(api: str, config: Any) -> bool:
     """Reports the weights of a predictor that was meant for an accelerator."""
     if not isinstance(config, Config) or not (config in _redirected or _uses_gpu(config) or _uses_xpu(config)):
         return False
-    return _report_weights(api, config)
+    return report_weights(api, config)
 
 
-def _report_weights(api: str, config: Any) -> bool:
+def report_weights(api: str, config: Any) -> bool:
     weights = "" if config.model_from_memory() else config.params_file()
     nbytes = os.path.getsize(weights) if os.path.isfile(weights) else _buffer_sizes.get(config)
     return policy.request("allocation", "paddle", api, "gpu", nbytes, explicit=False)
@@ -199,7 +199,7 @@ def ported(config: Any, onednn: bool) -> Any:
     return copy
 
 
-def _with_fallback(create: Function, config: Any) -> Any:
+def with_fallback(create: Function, config: Any) -> Any:
     quick, plain = ported(config, onednn=True), ported(config, onednn=False)
     copy = half_models.float32_copy(config)
     if copy is not None:
@@ -212,9 +212,9 @@ def _with_fallback(create: Function, config: Any) -> Any:
 def _create_predictor(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
     config: Any = first_argument(args, kwargs)
     if _is_redirected("paddle.inference.create_predictor", config):
-        return _with_fallback(wrapped, config)
+        return with_fallback(wrapped, config)
     moved = scope.holds(scope.MOVED) and isinstance(config, Config)
-    if moved and _report_weights("paddle.inference.create_predictor", config) and config.mkldnn_enabled():
+    if moved and report_weights("paddle.inference.create_predictor", config) and config.mkldnn_enabled():
         # A library that we told to use the CPU has chosen oneDNN for a model that it would have run on the GPU.
         plain = ported(config, onednn=False)
         plain.set_cpu_math_library_num_threads(config.cpu_math_library_num_threads())
@@ -231,5 +231,5 @@ def _create_legacy_predictor(wrapped: Any, _: None, args: Any, kwargs: Any) -> A
 def _new_pool(create: Function, wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
     given = {**dict(zip(("config", "size"), args[1:])), **kwargs}
     if _is_redirected("paddle.inference.PredictorPool", given.get("config")):
-        return Pool(_with_fallback(create, given["config"]), given.get("size", 1))
+        return Pool(with_fallback(create, given["config"]), given.get("size", 1))
     return wrapped(args[0])

@@ -47,7 +47,7 @@ class OneDnnFallbackPredictor(wrapt.ObjectProxy):  # type: ignore[type-arg]
     def __init__(self, predictor: Any, without_onednn: Callable[[], Any] | None, copy: Float32Copy | None) -> None:
         super().__init__(predictor)
         self._self_copy = copy
-        self._self_gpu = 0
+        self._self_gpu: int | None = 0
         self._self_without_onednn = without_onednn
         # Programs keep their handles, which therefore have to follow us to the second predictor.
         self._self_handles: dict[tuple[str, str], Any] = {}
@@ -80,7 +80,8 @@ class OneDnnFallbackPredictor(wrapt.ObjectProxy):  # type: ignore[type-arg]
         twin = OneDnnFallbackPredictor(self.__wrapped__.clone(), self._self_without_onednn, self._self_copy)
         return twin.on_gpu(self._self_gpu)
 
-    def on_gpu(self, index: int) -> OneDnnFallbackPredictor:
+    def on_gpu(self, index: int | None) -> OneDnnFallbackPredictor:
+        """Sets the virtual GPU of its outputs. Beside a real GPU they have none."""
         self._self_gpu = index
         return self
 
@@ -96,6 +97,8 @@ class OneDnnFallbackPredictor(wrapt.ObjectProxy):  # type: ignore[type-arg]
         if self._self_copy is not None:
             outputs = [x.astype(dtype) if dtype else x for x, dtype in zip(outputs, self._self_copy.outputs)]
         # The next run writes into the same memory, so a download has to copy.
+        if self._self_gpu is None:
+            return [paddle.assign(x) for x in outputs]
         for tensor in placement.tensors_in(outputs):
             placement.put(tensor, self._self_gpu)
         return outputs

@@ -1,0 +1,215 @@
+"""One call of a sub-model: its inputs move to the CPU, and its results and its changes move back."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from ..accounting import errors, policy
+from . import containers
+from .backend import Backend, backends
+from .containers import DEEPEST, SCALARS, Items
+from .twins import twins
+
+
+class RepeatIsUnsafe(Exception):
+    """A repeated call has changed an input, so the call that failed may have changed it too."""
+
+
+on_built: list[Callable[[Any, str, str | None], object]] = []
+"""Each is called with a model that was built or uploaded inside a sub-model, the sub-model's name and its GPU."""
+
+
+class Scope:
+    """`with Scope(name):` gives this thread's requests for the GPU the CPU."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.thread: int | None = None
+        self.gpu: str | None = None
+        """The GPU that the work would have used, if it has shown that."""
+        self.has_uncounted_changes = False
+        """Whether the program has reached a tensor's memory by a way that its version does not count."""
+        self.built: weakref.WeakValueDictionary[int, Any] | None = None
+        self._entered: tuple[Backend, ...] = ()
+
+    def __enter__(self) -> Scope:
+        self._outer = current()
+        self._token = policy.sub_model.set(self)
+        self.thread = threading.get_ident()
+        if self._outer is None:
+            for backend in backends.all:
+                backend.enter()
+                self._entered += (backend,)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.thread = None
+        for backend in self._entered:
+            backend.leave()
+        policy.sub_model.reset(self._token)
+        self._entered = ()
+        built, self.built = self.built, None
+        for model in reversed(list(built.values())) if built else ():
+            for keep in on_built:
+                keep(model, self.name, self.gpu)
+
+    def join(self, backend: Backend) -> None:
+        """Takes in a framework that the sub-model itself has imported."""
+        if self._outer is not None:
+            return self._outer.join(backend)
+        backend.enter()
+        self._entered += (backend,)
+        return None
+
+    def note_built(self, model: Any) -> None:
+        if self.built is None:
+            self.built = weakref.WeakValueDictionary()
+        self.built[id(model)] = model
+
+
+def current() -> Scope | None:
+    """A task or a thread may inherit a scope that has ended, or is another thread's."""
+    scope: Scope | None = policy.sub_model.get()
+    return scope if scope is not None and scope.thread == threading.get_ident() else None
+
+
+class Crossing(Scope):
+    """The scope of one call. A container that holds a tensor on the GPU is copied, since other threads may read it."""
+
+    def __init__(self, name: str, gpu: str | None = None, is_repeat: bool = False) -> None:
+        super().__init__(name)
+        self.gpu, self._is_repeat = gpu, is_repeat
+        # By id: what each value has become on the other side. The value is kept so that its id is not reused.
+        self._down: dict[int, tuple[Any, Any]] = {}
+        self._up: dict[int, tuple[Any, Any]] = {}
+        self._tensors: list[tuple[Backend, Any, Any, int | None]] = []
+        self._containers: list[tuple[Any, Any, Items]] = []
+        self._lifts = True
+
+    def run(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        # Within `on_cpu()`, results stay where they are.
+        self._lifts = current() is None
+        if twins.alive:
+            twins.update()
+        args = tuple([self._lowered(value, 0) for value in args])
+        if kwargs:
+            kwargs = {name: self._lowered(value, 0) for name, value in kwargs.items()}
+        try:
+            with self:
+                result = function(*args, **kwargs)
+        finally:
+            self._pass_on_changes()
+        result = self._lifted(result, 0)
+        # Once we have let go, a copy is alive only if the sub-model has kept it.
+        del args, kwargs
+        inputs = [(backend, on_gpu, weakref.ref(on_cpu)) for backend, on_gpu, on_cpu, _ in self._tensors]
+        self._tensors = self._containers = self._down = self._up = None  # type: ignore[assignment]
+        for backend, on_gpu, reference in inputs:
+            if (on_cpu := reference()) is not None:
+                twins.add(backend, on_gpu, on_cpu)
+        return result
+
+    def _lowered(self, value: Any, depth: int) -> Any:
+        if type(value) in SCALARS:
+            return value
+        if id(value) in self._down:
+            return self._down[id(value)][1]
+        if isinstance(value, backends.tensors):
+            backend = backends.of(value)
+            # A parameter's identity matters to its optimiser and to the layers that share it.
+            if _is_parameter(backend, value) or not (gpu := backend.gpu_of(value)):
+                passed = value
+            else:
+                passed, self.gpu = backend.lower(value, gpu), gpu
+                self._tensors.append((backend, value, passed, backend.version(passed)))
+        else:
+            passed, items = self._converted(value, depth, self._down, self._lowered)
+            if items is not None and not isinstance(value, tuple):
+                self._containers.append((value, passed, items))
+        self._down[id(value)], self._up[id(passed)] = (value, passed), (passed, value)
+        return passed
+
+    def _lifted(self, value: Any, depth: int) -> Any:
+        if type(value) in SCALARS:
+            return value
+        if id(value) in self._up:
+            return self._up[id(value)][1]
+        if isinstance(value, backends.tensors):
+            backend, result = backends.of(value), value
+            if self._lifts and not _is_parameter(backend, value) and (gpu := backend.home_of(value, self.gpu)):
+                result = backend.lift(value, gpu)
+                twins.add(backend, result, value)
+        else:
+            result, _ = self._converted(value, depth, self._up, self._lifted)
+        self._up[id(value)] = (value, result)
+        return result
+
+    def _converted(
+        self, value: Any, depth: int, known: dict[int, tuple[Any, Any]], convert: Callable[[Any, int], Any]
+    ) -> tuple[Any, Items | None]:
+        before = containers.items_of(value) if depth < DEEPEST else None
+        if not before:
+            return value, before
+        known[id(value)] = (value, value)
+        depth += containers.depth_of(value)
+        after = [(key, convert(item, depth)) for key, item in before]
+        if containers.are_same(before, after) or (copy := containers.rebuilt(value, after)) is value:
+            return value, before
+        return copy, after
+
+    def _pass_on_changes(self) -> None:
+        changed = [
+            (backend, on_gpu, on_cpu)
+            for backend, on_gpu, on_cpu, version in self._tensors
+            if backend.version(on_cpu) != version or (self.has_uncounted_changes and backend.differ(on_gpu, on_cpu))
+        ]
+        for backend, on_gpu, _ in changed if self._is_repeat else ():
+            if self.has_uncounted_changes or backend.version(on_gpu) is None:
+                raise RepeatIsUnsafe
+        for backend, on_gpu, on_cpu in changed:
+            backend.write(on_gpu, on_cpu)
+        if changed and len(self._tensors) > 1:
+            self._refuse_overlap({backend.memory_of(on_gpu) for backend, on_gpu, _ in changed})
+        for value, passed, before in self._containers:
+            after = containers.items_of(passed)
+            if after is not None and not containers.are_same(before, after):
+                containers.refill(value, [(key, self._lifted(item, 1)) for key, item in after])
+        if twins.alive:
+            twins.update()
+
+    def _refuse_overlap(self, changed: set[object]) -> None:
+        for backend, on_gpu, on_cpu, _ in self._tensors:
+            if backend.memory_of(on_gpu) in changed and backend.differ(on_gpu, on_cpu):
+                cause = "It changed an input in place that overlaps another, and the two were copied apart."
+                raise errors.unsupported(self.name, f"{cause} Pass a clone of one of them.")
+
+
+def _is_parameter(backend: Backend, tensor: Any) -> bool:
+    return type(tensor) is not backend.Tensor and isinstance(tensor, backend.Parameter)
+
+
+def cross(name: str, gpu: str | None, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    """Calls `function` on the CPU. `gpu` is where its model would be, if that is known."""
+    scope = current()
+    if type(scope) is not Crossing:
+        return Crossing(name, gpu).run(function, args, kwargs)
+    scope.gpu = scope.gpu or gpu
+    return function(*args, **kwargs)
+
+
+def cross_lazily(name: str, gpu: str | None, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    """For a generator function, each of whose steps is a call."""
+    generator = cross(name, gpu, function, args, kwargs)
+    step, sent = generator.send, None
+    while True:
+        try:
+            value = cross(name, gpu, step, (sent,), {})
+        except StopIteration as end:
+            return cross(name, gpu, lambda result=end.value: result, (), {})
+        try:
+            step, sent = generator.send, (yield value)
+        except BaseException as error:
+            step, sent = generator.throw, error
