@@ -165,7 +165,7 @@ def _candidates(model: Model) -> Iterator[str | None]:
     if not _is_container(model):
         yield own
     yield from (maker.target for maker in model.origin.makers)
-    if model.calls:
+    if model.calls and (model.parent is None or not model.origin.makers):
         yield own
 
 

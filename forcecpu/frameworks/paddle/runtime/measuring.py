@@ -17,7 +17,7 @@ from ...common.memory.meter import Meter
 from ...common.stubs import Function
 from .. import compat
 from ..core import default_place, placement, places
-from ..core.placement import HOST, UNDECIDED, Tensor
+from ..core.placement import HOST, Tensor
 from ..core.state import first_request, wrap_all_operators
 from . import memory
 from .readings import Readings, is_gpu
@@ -108,8 +108,10 @@ def _weights(layer: Any) -> Iterator[Any]:
 
 def _backward(wrapped: Any, tensor: Any, args: Any, kwargs: Any) -> Any:
     where = placement.among([tensor, *args[:1]])
+    if is_gpu(where):
+        return watch.readings.whole(where, wrapped, args, kwargs)
     try:
-        return watch.readings.whole(where if is_gpu(where) else UNDECIDED, wrapped, args, kwargs)
+        return wrapped(*args, **kwargs)
     finally:
         watch.readings.forget_graphs()
 

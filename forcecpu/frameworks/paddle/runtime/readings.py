@@ -72,23 +72,26 @@ class Readings:
         finally:
             self._thread.on_host = False
         if keeper is None:
-            keeper = next(placement.tensors_in((result,)), result)
-        self.hide(keeper, memory.unlisted() - before)
+            # Autograd may keep the inputs too, which stay listed as the host's for as long as we do.
+            inputs = list(placement.tensors_in(args))
+            self.hide(next(placement.tensors_in((result,)), result), memory.unlisted() - before, inputs)
+        else:
+            self.hide(keeper, memory.unlisted() - before)
         return result
 
-    def hide(self, keeper: Any, nbytes: int) -> None:
+    def hide(self, keeper: Any, nbytes: int, inputs: object = None) -> None:
         key, hidden = id(keeper), self._hidden
         if key in hidden:
             hidden[key][1] = max(0, hidden[key][1] + nbytes)
         elif nbytes > 0 and type(keeper).__weakrefoffset__:
-            hidden[key] = [weakref.ref(keeper, lambda _: hidden.pop(key, None)), nbytes]
+            hidden[key] = [weakref.ref(keeper, lambda _: hidden.pop(key, None)), nbytes, inputs]
 
     def _hidden_bytes(self) -> int:
-        return sum(nbytes for _, nbytes in list(self._hidden.values()))
+        return sum(nbytes for _, nbytes, _ in list(self._hidden.values()))
 
     def forget_graphs(self) -> None:
         """A backward pass has freed the activations that the host's results kept."""
-        for key, (keeper, _) in list(self._hidden.items()):
+        for key, (keeper, *_) in list(self._hidden.items()):
             if isinstance(keeper(), placement.Tensor):
                 self._hidden.pop(key, None)
 

@@ -42,6 +42,9 @@ class Counting(compat.dispatch_mode()):  # type: ignore[misc]
             self._thread.end = _ThreadEnd(self)
         self._restack(self.is_on)
 
+    def is_alone(self) -> bool:
+        return self.is_on and compat.dispatch_mode_count() == 1 and compat.dispatch_mode_at(0) is self
+
     def leave_thread(self) -> None:
         self._restack(False)
 
@@ -69,12 +72,12 @@ class Counting(compat.dispatch_mode()):  # type: ignore[misc]
             gpu = self.meter.gpu(where.name) if where else _gpu_among(args)
             result = call(*args, **kwargs) if kwargs else call(*args)
             if route and gpu:
-                route(gpu, args, result, self._hold)
+                route(gpu, args, result, self.hold)
             elif type(result) is Tensor:
-                self._hold(result, gpu)
+                self.hold(result, gpu)
             elif isinstance(result, (tuple, list)):
                 for tensor in trees.find(Tensor, result):
-                    self._hold(tensor, gpu)
+                    self.hold(tensor, gpu)
         return result
 
     def _plan(self, operator: Any) -> tuple[Any, Any]:
@@ -82,7 +85,7 @@ class Counting(compat.dispatch_mode()):  # type: ignore[misc]
         plan = self._plans[id(operator)] = operator, None if is_view else self.routes.of(operator)
         return plan
 
-    def _hold(self, tensor: Any, gpu: Gpu | None, is_scores: bool = False) -> Any:
+    def hold(self, tensor: Any, gpu: Gpu | None, is_scores: bool = False) -> Any:
         try:
             storage = untyped_storage(tensor) if type(tensor) is Tensor and _is_cpu(tensor) else None
         except RuntimeError:

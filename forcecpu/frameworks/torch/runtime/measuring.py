@@ -18,7 +18,7 @@ from ...common.stubs import Function
 from .. import compat
 from ..core import placement
 from ..core.triggers import first_request
-from . import allocations, gpu_routes, holdings
+from . import allocations, gpu_routes, holdings, spared_casts
 
 Module = torch.nn.Module
 
@@ -50,6 +50,7 @@ def install(patches: Patches) -> None:
         patches.wrap(Module, name, lambda *call: _move(census, *call), stacks=True)
     mode = allocations.Counting(census.meter)
     patches.around(Module, "_call_impl", lambda original: _calling(census, mode, original), stacks=True)
+    spared_casts.count(patches, mode)
     first_request.add(patches, lambda late: _begin(late, census, mode))
 
 

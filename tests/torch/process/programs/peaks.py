@@ -1,15 +1,14 @@
-"""Runs workloads one after another, and prints the peak of each: forcecpu's with --memory, or else torch's own.
+"""Runs workloads one after another, and prints the peak of torch's allocator in each.
 
-usage: peaks.py [WORKLOAD...]
+With the argument `forks`, it runs each in a process of its own and prints their ids, by which the log has them.
 """
 
-import contextlib
 import gc
 import json
+import multiprocessing
 import sys
 
 import torch
-import torchvision
 from torch import nn
 from torch.nn import functional
 
@@ -47,11 +46,27 @@ class Language(nn.Module):
         return self.head(x).transpose(1, 2)
 
 
+class Residual(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.body = nn.Sequential(
+            *convolution(width, 2 * width, 3, 2), nn.ReLU(True), *convolution(2 * width, 2 * width)
+        )
+        self.shortcut = nn.Sequential(*convolution(width, 2 * width, 1, 2))
+
+    def forward(self, x):
+        return self.body(x).add_(self.shortcut(x)).relu_()
+
+
+def convolution(inputs, outputs, size=3, stride=1):
+    return nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs)
+
+
 def resnet():
-    """ResNet-10 without its widest stage, so that both weights and activations matter."""
-    model = torchvision.models.ResNet(torchvision.models.resnet.BasicBlock, [1, 1, 1, 1])
-    model.layer4, model.fc = nn.Identity(), nn.Linear(256, 10)
-    return model, torch.randn(4, 3, 64, 64), torch.zeros(4, dtype=torch.long)
+    stem = (*convolution(3, 16, 7, 2), nn.ReLU(True), nn.MaxPool2d(3, 2, 1))
+    head = (nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(128, 10))
+    model = nn.Sequential(*stem, *map(Residual, (16, 32, 64)), *head)
+    return model, torch.randn(8, 3, 96, 96), torch.zeros(8, dtype=torch.long)
 
 
 def encoder():
@@ -106,25 +121,24 @@ WORKLOADS = {
 }
 
 
-@contextlib.contextmanager
-def measured(peaks, name):
+def allocators_peak(workload):
     gc.collect()
-    if forcecpu := sys.modules.get("forcecpu"):
-        forcecpu.enable(memory=True, log=f"{name}.jsonl")
-        yield
-        forcecpu.enable(memory=False)
-        with open(f"{name}.jsonl") as log:
-            (peaks[name],) = [record["bytes"] for record in map(json.loads, log) if record["api"] == "peak"]
-    else:
-        torch.cuda.empty_cache()
-        torch.cuda.reset_peak_memory_stats()
-        yield
-        peaks[name] = torch.cuda.max_memory_allocated()
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
+    workload()
+    return torch.cuda.max_memory_allocated()
+
+
+def process_of(workload):
+    child = multiprocessing.get_context("fork").Process(target=workload)
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+    return child.pid
 
 
 if __name__ == "__main__":
-    peaks = {}
-    for name in sys.argv[1:] or WORKLOADS:
-        with measured(peaks, name):
-            WORKLOADS[name]()
-    print(json.dumps(peaks))
+    # Once for all: the imports and the patches that training needs.
+    train(lambda: (nn.Linear(2, 2), torch.ones(2, 2), torch.ones(2).long()), autocast=True)
+    measure = process_of if sys.argv[1:] == ["forks"] else allocators_peak
+    print(json.dumps({name: measure(workload) for name, workload in WORKLOADS.items()}))
