@@ -24,7 +24,7 @@ _ON_IMPORT = {
     "cupy_backends.cuda.api.runtime": "gpu_only",
     "cupy_backends.cuda.api.driver": "gpu_only",
     "numba.cuda.cudadrv.error": "gpu_only",
-    **dict.fromkeys(("pynvml", "py3nvml.py3nvml"), "nvml"),
+    **dict.fromkeys(("pynvml", "pynvml.nvml", "py3nvml.py3nvml"), "nvml"),
     "GPUtil": "gputil",
     **dict.fromkeys(("faiss", "faiss.contrib.torch_utils"), "faiss"),
     "cv2": "opencv",

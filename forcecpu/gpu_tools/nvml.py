@@ -16,7 +16,8 @@ from . import absence, figures, sites, smi_command, stand_in
 
 _ERRORS = {"Uninitialized": 1, "InvalidArgument": 2, "NotSupported": 3, "DriverNotLoaded": 9, "LibraryNotFound": 12}
 _OTHER_ERRORS = {"NoPermission": 4, "NotFound": 6, "FunctionNotFound": 13, "GpuIsLost": 15, "Unknown": 999}
-_ABSENT = (_ERRORS["DriverNotLoaded"], _ERRORS["LibraryNotFound"])
+# A library that lacks the function that starts it is as good as none.
+_ABSENT = (_ERRORS["DriverNotLoaded"], _ERRORS["LibraryNotFound"], _OTHER_ERRORS["FunctionNotFound"])
 _CONSTANTS = {
     **dict.fromkeys(("NVML_SUCCESS", "NVML_TEMPERATURE_GPU", "NVML_CLOCK_GRAPHICS", "NVML_COMPUTEMODE_DEFAULT"), 0),
     "NVML_CLOCK_SM": 1,
@@ -102,7 +103,7 @@ class _Binding:
                     return original(*args, **kwargs)
                 except self._module.NVMLError as error:
                     # After a failed start that was only reported, the next call finds NVML uninitialised.
-                    self._is_absent |= error.value in _ABSENT
+                    self._is_absent |= "Init" in name and error.value in _ABSENT
                     if not self._is_absent or not self._is_served(name, type(error)):
                         raise
                     self._is_virtual = True

@@ -4,6 +4,7 @@ import runpy
 import sys
 from pathlib import Path
 
+from tests.cases.test_fresh import FRESH
 from tests.harness.suites import SUITES
 
 FOLDER = Path(__file__).parent
@@ -20,7 +21,8 @@ NOT_FOR_PADDLE_2 = {
 
 def pytest_generate_tests(metafunc):
     suite = SUITES[metafunc.config.getoption("suite")]
-    left_out = NOT_FOR_PADDLE_2 if suite.venv == "paddle-gpu" else {}
+    # On the GPU builds, test_fresh.py has some of the cases.
+    left_out = {"paddle-gpu": [*NOT_FOR_PADDLE_2, *FRESH.split()], "torch-gpu": FRESH.split()}.get(suite.venv, ())
     cases = [case for case in sorted(FOLDER.glob(f"{suite.framework}_*.py")) if case.stem not in left_out]
     metafunc.parametrize("case", cases, ids=lambda case: case.stem)
 

@@ -212,11 +212,12 @@ def test_what_the_stand_in_does_not_take_fails_with_its_reason(run):
         import pynvml, subprocess
         for options in (["-pm", "1"], ["--query-gpu=memory.fre", "--format=csv"], ["-i", "x"]):
             print(subprocess.run(["nvidia-smi", *options]).returncode)
+        pynvml.nvmlInit()
         pynvml.nvmlDeviceSetPersistenceMode(pynvml.nvmlDeviceGetHandleByIndex(0), 1)
     """
     outcome = run(program, env=without_nvidia_smi(run.folder))
     assert outcome.stdout == "2\n2\n2\n" and '"memory.fre" is not a valid field' in outcome.stderr
-    assert f"pynvml.nvmlDeviceSetPersistenceMode at {run.folder / 'program.py'}:4 cannot run" in outcome.stderr
+    assert f"pynvml.nvmlDeviceSetPersistenceMode at {run.folder / 'program.py'}:5 cannot run" in outcome.stderr
 
 
 def test_pretend_decides_where_the_program_cannot_be_read(run):

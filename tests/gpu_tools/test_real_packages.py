@@ -62,6 +62,15 @@ def test_the_installed_pynvml_and_gputil(run):
 
 
 @pytest.mark.heavy
+def test_a_working_nvml_is_left_alone(run):
+    source = "int nvmlInitWithFlags(int f) { return 0; } int nvmlDeviceGetCount_v2(int *n) { *n = 3; return 0; }"
+    run.command("cc", "-shared", "-fPIC", "-o", "libnvidia-ml.so.1", run.write("nvml.c", source)).ok()
+    program = "import pynvml\npynvml.nvmlInit()\nprint(pynvml.nvmlDeviceGetCount())"
+    outcome = run(program, venv="heavy-tools", env={"LD_LIBRARY_PATH": run.folder}).ok()
+    assert (outcome.stdout, outcome.records) == ("3\n", [])
+
+
+@pytest.mark.heavy
 def test_ligers_kernels_match_torch(run):
     outcome = run(FOLDER / "programs" / "run_liger.py", gpu=True, **HEAVY).ok()
     assert len(outcome.stdout.splitlines()) == 9 and not outcome.gpu_contacts

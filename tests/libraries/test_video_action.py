@@ -121,3 +121,12 @@ def test_with_the_fix_made_nothing_is_reported_and_strict_defaults_pass(predict,
 def test_the_fix_holds_without_forcecpu(predict, on_a_cpu):
     outcome = predict("fixed.py", "--use_gpu=False").ok()
     assert (checksum(outcome), outcome.gpu_uses) == (on_a_cpu, [])
+
+
+def test_memory_names_the_detector_as_the_largest_part(predict, on_a_cpu):
+    outcome = predict("-m", "forcecpu", "--memory", "predict.py").ok()
+    assert (checksum(outcome), outcome.gpu_contacts) == (on_a_cpu, [])
+    peak, detector, recogniser = outcome.of_kind("memory")
+    assert (detector["api"], recogniser["api"]) == ("ppdet.engine.Trainer", "paddle.inference.create_predictor")
+    assert peak["bytes"] > detector["bytes"] > detector["weights"] > 40 * 2**20
+    assert outcome.stderr.endswith(" --only ppdet.engine.Trainer\n")

@@ -39,7 +39,7 @@ _PARTLY_SERVED = ("apex", "mamba_ssm", "causal_conv1d")
 _FINDS_NO_GPU = re.compile(
     r"lib(cuda|cudart|nvidia-ml|nvinfer|nvrtc)\.so|nvcuda\.dll|cudaError(NoDevice|InsufficientDriver)"
     r"|CUDA_ERROR_NO_DEVICE|no CUDA-capable device|CUDA driver version is insufficient|0 active drivers"
-    r"|cuInit|CudaSupportError|NVMLError"
+    r"|cuInit|CudaSupportError"
 )
 _ABOUT_THE_GPU = re.compile(r"cuda|gpu|driver|nvml|cpu tensor", re.IGNORECASE)
 _EXTENSION = re.compile(r"(^|[._])cuda(_ext|_kernels?|_ops)?$|(^|\.)cuda_\w+$")
