@@ -149,4 +149,12 @@ def test_apexs_layers_under_amp():
     assert torch.allclose(y.float().cpu(), torch.tensor([[-1.0, 1.0]]), atol=1e-2)
     with amp.scale_loss(y.sum(), optimizer) as loss:
         loss.backward()
-    assert norm.bias.grad is not None
+    assert y.dtype == torch.float16 and norm.bias.grad is not None
+
+
+def test_amps_older_interface():
+    model, handle = nn.Linear(1, 1).cuda(), amp.init(loss_scale=8)
+    y = model(torch.ones(1).cuda())
+    with handle.scale_loss(y, torch.optim.SGD(model.parameters(), 1)) as loss:
+        loss.backward()
+    assert (y.dtype, loss.item(), model.bias.grad.item()) == (torch.float16, 8 * y.item(), 1)

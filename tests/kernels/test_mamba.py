@@ -110,8 +110,10 @@ def test_the_convolution_with_states_and_with_packed_sequences():
     )
     close(grads, expected[2])
     sequences = torch.tensor([[0, 0, 1, 1, 1, 2], [0, 1, 1, 1, 1, -1]], dtype=torch.int32)
-    expected = convolve(x, weight, bias, None, sequences) * (sequences >= 0)[:, None]
+    real = (sequences >= 0)[:, None]
+    expected, grad, grads = with_gradients(lambda *each: convolve(*each, None, sequences) * real, x, weight, bias)
     close(causal_conv1d_fn(x, weight, bias, sequences, activation="swish"), expected)
+    close(causal_conv1d_cuda.causal_conv1d_bwd(x, weight, bias, grad, sequences, None, True), grads)
 
 
 def test_the_convolutions_kernels_of_every_release():
@@ -137,3 +139,14 @@ def test_updates_in_pieces_give_the_whole_convolution(is_ring):
         pieces.append(causal_conv1d_update(piece, states, weight, bias, "silu", ends, rows).view(3, 2, -1))
     close(torch.cat(pieces, 2), convolve(x, weight, bias) * (rows >= 0)[:, None, None])
     assert not states[[1, 3]].any()
+
+
+def test_backward_kernels_work_inside_an_operator_of_the_programs():
+    @torch.library.custom_op("program::gradients", mutates_args=())
+    def gradients(grad: torch.Tensor) -> list[torch.Tensor]:
+        of_x = causal_conv1d_cuda.causal_conv1d_bwd(*convolved, grad, None, True)[0]
+        return [of_x, *selective_scan_cuda.bwd(*scanned, grad, None, None, None, True, False)[:5]]
+
+    convolved, scanned = (randn(2, 4, 5), randn(4, 3), randn(4)), scan_inputs()
+    _, grad, (of_x, *_) = with_gradients(convolve, *convolved)
+    close(gradients(grad), [of_x, *with_gradients(lambda *each: scan(*each)[0], *scanned)[2][:5]])

@@ -17,7 +17,7 @@ from .. import catalogue
 
 _FRAMEWORKS = ("torch", "paddle")
 _KERNEL_NAME = re.compile(r"""["']([A-Za-z_][\w.]*)[.:][\w{}%]*["']""")
-# A file's functions are pickled under this name, and a child that has the same setting finds them there.
+# Not the file's own name, which may be that of one of the program's modules.
 _MODULE = "_forcecpu_kernels"
 
 

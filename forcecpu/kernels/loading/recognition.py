@@ -24,6 +24,8 @@ _WELL_KNOWN = {
     "fcos_core._C": MASKRCNN,
     "detectron2._C": catalogue.DETECTRON2,
     "mmcv._ext": catalogue.MMCV,
+    "pointnet2._ext": catalogue.POINTNET,
+    "pointnet2_ops._ext": catalogue.POINTNET,
 }
 _SAMPLING = {"furthest_point_sampling", "ball_query"}
 # faster-rcnn.pytorch's name for it, where even a bare `nms` is maskrcnn's.

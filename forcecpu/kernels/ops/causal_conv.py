@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .common import gradients, narrowed, native, require, require_shape, widened
+from .common import narrowed, native, require, require_shape, widened
 from .portable import without_autocast
 
 
@@ -57,11 +57,12 @@ def forward(
     initial_states: Tensor | None,
     final_states_out: Tensor | None,
     silu_activation: bool,
+    out: Tensor | None = None,
 ) -> Tensor:
-    out, final = _convolve(x, weight, bias, initial_states, seq_idx, silu_activation)
+    result, final = _convolve(x, weight, bias, initial_states, seq_idx, silu_activation)
     if final_states_out is not None:
         final_states_out.copy_(final)
-    return torch.empty_like(x).copy_(out)
+    return (torch.empty_like(x) if out is None else out).copy_(result)
 
 
 @native
@@ -77,13 +78,24 @@ def backward(
     return_dinitial_states: bool,
     silu_activation: bool,
 ) -> list[Any]:
-    grads = (dout,) if dfinal_states is None else (dout, dfinal_states)
-
-    def results(x: Tensor, weight: Tensor, bias: Tensor | None, before: Tensor | None) -> tuple[Tensor, ...]:
-        return _convolve(x, weight, bias, before, seq_idx, silu_activation)[: len(grads)]
-
-    inputs = (x, weight, bias, initial_states)
-    of_x, of_weight, of_bias, of_states = narrowed(gradients(results, inputs, *grads), inputs)
+    grad, wide, length, past = widened(dout), widened(weight), x.shape[2], weight.shape[1] - 1
+    joined = _joined(x, initial_states, past)
+    if silu_activation:
+        inner = _filter(joined, weight, bias, seq_idx, False)
+        gate = inner.sigmoid()
+        grad = inner.addcmul_(inner, gate, value=-1).add_(1).mul_(gate).mul_(grad)
+    if seq_idx is not None:
+        grad = grad.masked_fill(seq_idx[:, None] < 0, 0)
+    of_joined, of_taps = torch.zeros_like(joined), []
+    for tap in range(past + 1):
+        share = grad if seq_idx is None else grad.masked_fill(_is_foreign(seq_idx, past - tap), 0)
+        of_joined[:, :, tap : tap + length].addcmul_(share, wide[:, tap, None])
+        of_taps.append((share * joined[:, :, tap : tap + length]).sum((0, 2)))
+    if dfinal_states is not None:
+        of_joined[:, :, length:] += dfinal_states
+    of_states, of_x = of_joined.split((past, length), 2)
+    found = (torch.stack(of_taps, 1), grad.sum((0, 2)), of_states)
+    of_weight, of_bias, of_states = narrowed(found, (weight, bias, x))
     dx = (torch.empty_like(x) if dx is None else dx).copy_(of_x)
     return [dx, of_weight, of_bias, of_states if return_dinitial_states else None]
 
@@ -124,8 +136,8 @@ def update(
 def forward_kernel(x: Tensor, weight: Tensor, bias: Tensor | None, *rest: Any) -> Tensor | None:
     *optional, silu = _one_of(rest, 1, 2, 4, 5)
     out = optional.pop(2) if len(optional) == 4 else None
-    result = forward(x, weight, bias, *[*optional, None, None, None][:3], silu)
-    return result if out is None else _deliver([out], [result])
+    result = forward(x, weight, bias, *[*optional, None, None, None][:3], silu, out)
+    return result if out is None else None
 
 
 def backward_kernel(x: Tensor, weight: Tensor, bias: Tensor | None, dout: Tensor, *rest: Any) -> list[Any] | None:
@@ -174,26 +186,46 @@ def _convolve(
     require(x.dim() == 3 and weight.dim() == 2, "x must have 3 dimensions, and weight 2")
     require_shape("weight", weight, (x.shape[1], weight.shape[1]))
     past = weight.shape[1] - 1
-    if before is None:
-        joined = functional.pad(widened(x), (past, 0))
-    else:
-        require_shape("initial_states", before, (*x.shape[:2], past))
-        joined = torch.cat((widened(before), widened(x)), 2)
+    if before is None and seq_idx is None and x.shape[2] >= past:
+        # The convolution pads for itself, which saves a copy.
+        return _filter(widened(x), weight, bias, None, silu, past), widened(x[:, :, x.shape[2] - past :])
+    joined = _joined(x, before, past)
     return _filter(joined, weight, bias, seq_idx, silu), joined[:, :, x.shape[2] :]
 
 
-def _filter(joined: Tensor, weight: Tensor, bias: Tensor | None, seq_idx: Tensor | None, silu: bool) -> Tensor:
+def _joined(x: Tensor, before: Tensor | None, past: int) -> Tensor:
+    if before is None:
+        return functional.pad(widened(x), (past, 0))
+    require_shape("initial_states", before, (*x.shape[:2], past))
+    return torch.cat((widened(before), widened(x)), 2)
+
+
+def _is_foreign(seq_idx: Tensor, back: int) -> Tensor:
+    """Whether the position `back` places earlier belongs to another sequence."""
+    return (functional.pad(seq_idx, (back, 0), value=-1)[:, : seq_idx.shape[1]] != seq_idx)[:, None]
+
+
+def _filter(
+    joined: Tensor, weight: Tensor, bias: Tensor | None, seq_idx: Tensor | None, silu: bool, padding: int = 0
+) -> Tensor:
     width = weight.shape[1]
-    length, weight = joined.shape[2] - width + 1, weight.to(joined.dtype)
+    length, weight = joined.shape[2] + padding - width + 1, weight.to(joined.dtype)
     bias = None if bias is None else bias.to(joined.dtype)
-    if seq_idx is None:
-        out = functional.conv1d(joined, weight[:, None], bias, groups=len(weight))
+    if seq_idx is None and not torch.is_grad_enabled():
+        # A few passes in place are faster than a convolution of this width.
+        out = joined[:, :, -length:] * weight[:, -1:]
+        for tap in range(width - 1):
+            skipped = max(padding - tap, 0)
+            first = tap - padding + skipped
+            out[:, :, skipped:].addcmul_(joined[:, :, first : first + length - skipped], weight[:, tap, None])
+        out = out if bias is None else out.add_(bias[:, None])
+    elif seq_idx is None:
+        out = functional.conv1d(joined, weight[:, None], bias, padding=padding, groups=len(weight))[:, :, :length]
     else:
-        # A position sees only its own sequence, and a negative number marks padding.
-        windows = functional.pad(seq_idx, (width - 1, 0), value=-1).unfold(1, width, 1)[:, None]
-        own = seq_idx[:, None]
         out = joined.new_zeros(()) if bias is None else bias[:, None]
         for tap in range(width):
-            out = out + joined[:, :, tap : tap + length].masked_fill(windows[..., tap] != own, 0) * weight[:, tap, None]
-        out = out.masked_fill(own < 0, 0)
+            seen = joined[:, :, tap : tap + length].masked_fill(_is_foreign(seq_idx, width - 1 - tap), 0)
+            out = out + seen * weight[:, tap, None]
+        # A negative number marks padding.
+        out = out.masked_fill(seq_idx[:, None] < 0, 0)
     return functional.silu(out) if silu else out

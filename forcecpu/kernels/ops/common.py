@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ...rules import scope
-from .portable import without_autocast
+from .portable import with_autograd, without_autocast
 
 
 def native(kernel: Callable[..., Any]) -> Callable[..., Any]:
@@ -47,7 +47,7 @@ def widened(tensor: Tensor) -> Tensor:
 def gradients(function: Callable[..., Any], inputs: Iterable[Tensor | None], *grads: Tensor) -> tuple[Any, ...]:
     """A backward kernel made from its forward. The results are as wide as the arithmetic, and None for None."""
     leaves = [None if tensor is None else widened(tensor).detach().requires_grad_() for tensor in inputs]
-    with torch.enable_grad():
+    with with_autograd():
         given = [leaf for leaf in leaves if leaf is not None]
         found = iter(torch.autograd.grad(function(*leaves), given, [widened(grad) for grad in grads]))
     return tuple(None if leaf is None else next(found) for leaf in leaves)

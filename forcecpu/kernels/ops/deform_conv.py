@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from .common import native, require, require_shape, widened
-from .portable import unflatten
+from .portable import unflatten, with_autograd
 
 # How many sampled values are held at once. An image is never split.
 _CHUNK = 1 << 21
@@ -162,7 +162,7 @@ class _Convolution:
         for chunk in self._chunks():
             grad = grad_output[chunk].to(total.dtype).transpose(0, 1).reshape(*self.weight.shape[:2], -1)
             leaves = [tensor[chunk].detach().requires_grad_() for tensor in self.sampling]
-            with torch.set_grad_enabled(bool(buffers)):
+            with with_autograd() if buffers else torch.no_grad():
                 columns = self._columns(*leaves)
             if buffers:
                 grad_input, *others = torch.autograd.grad(columns, leaves, grad.transpose(1, 2) @ self.weight)

@@ -14,6 +14,11 @@ def without_autocast() -> Any:
     return torch.autocast("cpu", enabled=False) if hasattr(torch, "autocast") else contextlib.nullcontext()
 
 
+def with_autograd() -> Any:
+    """Inside a torch.library operator, enable_grad() alone records nothing. Leaving inference mode also lifts that."""
+    return torch.inference_mode(False) if hasattr(torch, "inference_mode") else torch.enable_grad()
+
+
 def without_nan(values: Tensor, number: float = 0) -> Tensor:
     """Infinities stay."""
     if hasattr(values, "nan_to_num"):
@@ -45,6 +50,10 @@ def unflatten(tensor: Tensor, dim: int, sizes: Any) -> Tensor:
 
 def lengths_of(bounds: Tensor) -> Tensor:
     return bounds[1:] - bounds[:-1]
+
+
+# Releases whose operators have no `default` may give this one other arguments.
+HAS_LAYER_NORM_BACKWARD = hasattr(torch.ops.aten.native_layer_norm_backward, "default")
 
 
 def layer_norm_with_statistics(rows: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> Any:

@@ -6,6 +6,7 @@ import contextlib
 import functools
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -18,6 +19,7 @@ __all__ = [
     "disable_casts",
     "float_function",
     "half_function",
+    "init",
     "initialize",
     "load_state_dict",
     "master_params",
@@ -88,6 +90,18 @@ def initialize(
         if _state.casts:
             _state.region.enter_context(_autocast(True))
     return models if optimizers is None else (models, optimizers)
+
+
+def init(enabled: bool = True, loss_scale: float | str = "dynamic", *args: Any, **kwargs: Any) -> Any:
+    """The older interface: O1, with a handle that meets each optimiser at its first backward pass."""
+    initialize([], enabled=enabled, loss_scale=loss_scale)
+
+    def scale(loss: Tensor, optimizer: Any) -> Any:
+        if enabled and not hasattr(optimizer, "_amp_stash"):
+            optimizer._amp_stash = Stepper(optimizer, False, disable_casts)
+        return scale_loss(loss, optimizer)
+
+    return SimpleNamespace(scale_loss=scale, is_active=lambda: enabled)
 
 
 @contextlib.contextmanager

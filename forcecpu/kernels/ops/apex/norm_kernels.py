@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..common import narrowed, native, require, widened
-from ..portable import layer_norm_with_statistics, without_autocast
+from ..portable import HAS_LAYER_NORM_BACKWARD, layer_norm_with_statistics, without_autocast
 
 
 def normalise(
@@ -47,6 +47,11 @@ def _backward(
 ) -> list[Tensor]:
     rows, grad, inverse = _rows(saved, shape), _rows(grad, shape), inverse[:, None]
     weight, bias = [*(widened(each).flatten() for each in parameters), None, None][:2]
+    if mean is not None and not is_output and HAS_LAYER_NORM_BACKWARD:
+        wanted = [True, bool(parameters), bool(parameters)]
+        arguments = (grad, rows, rows.shape[1:], mean[:, None], inverse, weight, bias, wanted)
+        found = torch.ops.aten.native_layer_norm_backward(*arguments)
+        return [each.to(like.dtype).view(like.shape) for each, like in zip(found, (saved, *parameters))]
     if is_output:
         rows = rows if bias is None else rows - bias
         # The kernel does not divide by a weight nearer to zero than epsilon.

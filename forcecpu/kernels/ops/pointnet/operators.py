@@ -60,12 +60,16 @@ def ball_query(centres: Tensor, points: Tensor, radius: float, count: int) -> Te
 def three_nn(unknown: Tensor, known: Tensor) -> list[Tensor]:
     """The squared distances of the three nearest known points, and their indices. Of equals, the first wins."""
     squares = unknown.new_full((*unknown.shape[:2], 3), math.inf)
-    indices = torch.zeros(squares.shape, dtype=torch.int32)
+    indices, count = torch.zeros(squares.shape, dtype=torch.int32), min(known.shape[1], 3)
     for place, distances in _distances(unknown, known):
-        for rank in range(min(known.shape[1], 3)):
-            least, index = distances.min(1)
-            squares[place][:, rank], indices[place][:, rank] = least, index
-            distances.scatter_(1, index[:, None], math.inf)
+        least, index = distances.topk(min(known.shape[1], 4), largest=False)
+        # topk puts equals in any order, so those rows are searched again.
+        tied = (least[:, 1:] == least[:, :-1]).any(1).nonzero().view(-1)
+        rows = distances[tied]
+        for rank in range(count if len(tied) else 0):
+            index[tied, rank] = first = rows.min(1).indices
+            rows.scatter_(1, first[:, None], math.inf)
+        squares[place][:, :count], indices[place][:, :count] = least[:, :count], index[:, :count]
     return [squares, indices]
 
 
