@@ -184,7 +184,7 @@ def _apply(settings: Settings) -> None:
         current.mode_is_default = False
         return
     # Whatever can be refused is tried before anything changes.
-    user_rules, log = [*rules.read(settings.rules), *_rules_for(settings.only)], _open_log(settings.log)
+    user_rules, log = [*rules.read(settings.rules), *rules_for(settings.only)], _open_log(settings.log)
     if current is not None and current.has_patches_for(settings):
         return current.change(settings, log, user_rules)
     # The GPU is left to the program before this change or after it, so the gap takes no protection away.
@@ -213,7 +213,8 @@ def is_enabled() -> bool:
     return current is not None and current.settings.mode != "follow"
 
 
-def _rules_for(targets: tuple[str, ...]) -> list[Rule]:
+def rules_for(targets: tuple[str, ...]) -> list[Rule]:
+    """Those of `--only`. Raises SettingsError."""
     if not targets:
         return []
     with isolation.View():

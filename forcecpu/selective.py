@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from . import activation, isolation
-from .accounting import in_force
-from .settings import SHARING, SettingsError
+from .accounting import policy
+from .settings import SettingsError
 
 with isolation.View():
     from .rules.enclosing import name_of
@@ -38,9 +38,9 @@ def keep_on_cpu(model: Model) -> Model:
 
 def _shares_gpu() -> bool:
     """In the other modes everything is on the CPU already, or nothing is to be changed."""
-    if in_force.mode == "follow":
+    if activation.current is not None and not activation.is_enabled():
         raise SettingsError("on_cpu and keep_on_cpu cannot be used while follow mode is waiting: choose selective mode")
-    return in_force.mode in SHARING
+    return policy.shares_gpu()
 
 
 try:

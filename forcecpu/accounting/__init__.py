@@ -26,6 +26,8 @@ class _InForce(State):
         self.enforcing = self.strict_defaults = self.memory = False
         self.pretend = "guards"
         self.log: LogFile | None = None
+        # In fallback mode, the class of the model that was last called for training.
+        self.training: str | None = None
         # The (framework, device) of each explicit request that was redirected.
         self.requested: set[tuple[str, str | None]] = set()
         # By the module, file and line of each failed search for an extension: whether it has a stand-in.

@@ -14,6 +14,7 @@ from time import time
 
 from ..introspection import frames
 from ..introspection.frames import USER, owners
+from ..settings import SHARING
 from . import callers, exit_status, in_force, sinks, summary
 from .errors import GpuAttemptError
 from .record import Attempt, Query, Site
@@ -45,6 +46,16 @@ sub_model: ContextVar[Any] = ContextVar("forcecpu_sub_model", default=None)
 def on_cpu() -> bool:
     """The decision for a call that is no attempt in itself, or whose size is known only once it has run."""
     return in_force.enforcing or (_kept_on_cpu.get() and in_force.action is not None)
+
+
+def shares_gpu() -> bool:
+    """Whether sub-models run on the CPU beside a real GPU."""
+    return in_force.mode in SHARING
+
+
+def note_training(model: str) -> None:
+    """If the GPU fills up later, as in the backward pass, a hint names this class."""
+    in_force.training = model
 
 
 def in_sub_model() -> bool:

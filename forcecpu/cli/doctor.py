@@ -16,7 +16,7 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .. import __version__, frameworks, libraries, rules
+from .. import __version__, activation, frameworks, libraries, rules
 from ..accounting import text
 from ..accounting.logfile import LogFile
 from ..process import environment
@@ -77,6 +77,7 @@ def _settings(command: Command) -> Finding:
     try:
         settings = command.settings()
         user_rules = rules.read(settings.rules)
+        activation.rules_for(settings.only)
         _try_log(settings.log)
         switched_off = mode_in(os.environ) == OFF
     except SettingsError as error:
@@ -84,6 +85,8 @@ def _settings(command: Command) -> Finding:
     detail = f"mode {settings.mode}, pretend {settings.pretend}, log {settings.log or 'none'}"
     if settings.strict_defaults:
         detail += ", strict defaults" + ("" if settings.mode == "strict" else " (no effect in this mode)")
+    if settings.only:
+        detail += f", only {', '.join(settings.only)}"
     if settings.rules:
         detail += f", {text.counted(len(user_rules), 'rule')} from {settings.rules}"
     if switched_off:

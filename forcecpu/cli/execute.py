@@ -9,7 +9,7 @@ import signal
 from .. import rules
 from ..accounting import console, exit_status
 from ..accounting.logfile import LogFile
-from ..activation import SAID_CPU
+from ..activation import SAID_CPU, rules_for
 from ..process import environment
 from ..process.script_flags import asks_for_cpu
 from ..settings import OFF, VARIABLES, Settings
@@ -35,6 +35,7 @@ def child_environment(command: list[str], settings: Settings) -> dict[str, str]:
     if settings.mode == OFF:
         return {**environ, "FORCECPU": OFF}
     rules.read(settings.rules)
+    rules_for(settings.only)
     if settings.log is not None:
         LogFile(settings.log).close()
     if asks_for_cpu(command[1:]):

@@ -59,3 +59,8 @@ def steps(name: str) -> list[str]:
 
 def package(name: str) -> Any:
     return isolation.load(f"{__name__}.{name}")
+
+
+def backend(name: str) -> Any:
+    """The framework's side of a sub-model's border. Its patches go round those of STEPS."""
+    return isolation.load(f"{__name__}.{name}.submodels.backend")

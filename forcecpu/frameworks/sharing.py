@@ -30,7 +30,7 @@ def watch(
         if name not in waiting or not hasattr(module, "Tensor") or not is_supported(name, module):
             return
         waiting.remove(name)
-        side = isolation.load(f"{frameworks.__name__}.{name}.submodels.backend")
+        side = frameworks.backend(name)
         if not (side.has_gpu() or backends.all or any(map(_may_have_gpu, waiting))):
             waiting.clear()
             if not isolation.IS_CHILD:
@@ -46,7 +46,7 @@ def watch(
             raise RuntimeError(f"forcecpu cannot run a part of this program on the CPU: {patches.problems[-1]}")
 
     def install(patches: Patches, side: Any) -> None:
-        side.install(patches)
+        side.install(patches, falls_back)
         models.install(patches, side.BACKEND)
         if falls_back:
             fallback.install(patches, side.BACKEND)

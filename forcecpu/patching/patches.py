@@ -125,19 +125,19 @@ class Patches:
         self.on_undo(lambda: imports.forget(module, installed))
         imports.when_imported(module, installed)
 
-    def on_subclass(self, base: type, install: Callable[[Any], object]) -> None:
+    def on_subclass(self, base: Any, install: Callable[[Any], object]) -> None:
         """Runs `install(cls)` as a step for each subclass of `base`, now and as they are defined."""
         own = vars(base).get("__init_subclass__")
 
-        def defined(cls: Any, **options: Any) -> None:
-            (own.__get__(None, cls) if own else super(base, cls).__init_subclass__)(**options)  # type: ignore[arg-type]
+        def defined(cls: Any, /, **options: Any) -> None:
+            (own.__get__(None, cls) if own else super(base, cls).__init_subclass__)(**options)
             self.step(cls.__name__, install, cls, apart=True)
 
         self.set(base, "__init_subclass__", classmethod(defined), stacks=True)
         found = [base]
         for cls in found:
-            found += [each for each in type.__subclasses__(cls) if each not in found]
-        for cls in found[1:]:
+            found += type.__subclasses__(cls)
+        for cls in dict.fromkeys(found[1:]):
             install(cls)
 
     def step(

@@ -64,7 +64,8 @@ class _PatchedPythonMethod(PatchedFunction):
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         if instance is None and self._self_unbound is None:
-            self._self_unbound = super().__get__(None, owner)
+            # Not `owner`: wrapt finds `self` among the arguments only if it is an instance of this class.
+            self._self_unbound = super().__get__(None, self._self_home[0])
         return self._self_unbound if instance is None else super().__get__(instance, owner)
 
 

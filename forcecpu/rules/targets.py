@@ -8,9 +8,10 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
+from .. import isolation
 from ..patching.patches import Patches
 from ..queries import fixed
-from . import constructors, unmatched
+from . import unmatched
 from .definitions import Definitions, is_running
 from .rule import Enclosing, FixedAnswer, Loader, Rule, ScriptRule
 from .wrapper import RuleWrapper
@@ -78,6 +79,8 @@ class Targets:
     def _wrap_class(self, cls: Any, rule: Rule, framework: str | None) -> None:
         self._wrap_methods(cls, rule, framework)
         if isinstance(rule, Enclosing):
+            with isolation.View():
+                from . import constructors
             constructors.hide_from_lightning(self._patches)
             self._patches.on_subclass(cls, lambda subclass: self._wrap_methods(subclass, rule, framework))
 

@@ -48,7 +48,11 @@ class Backend(ABC):
         """Copies values from one side to the other."""
 
     @abstractmethod
-    def differ(self, on_gpu: Any, on_cpu: Any) -> bool: ...
+    def digest(self, tensor: Any) -> object:
+        """Stands for the tensor's values, wherever they are."""
+
+    def differ(self, on_gpu: Any, on_cpu: Any) -> bool:
+        return self.digest(on_gpu) != self.digest(on_cpu)
 
     @abstractmethod
     def memory_of(self, tensor: Any) -> object:

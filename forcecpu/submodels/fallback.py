@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import gc
+import sys
 import threading
 import traceback
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ..accounting import console, policy
+from ..accounting import callers, console, policy
 from ..introspection import frames
 from ..patching.patches import Patches
 from ..rules import constructors
@@ -33,6 +34,7 @@ _thread = _Thread()
 def install(patches: Patches, backend: Backend) -> None:
     for method in backend.uploads:
         patches.wrap(backend.Model, method, partial(_upload, backend), optional=True, stacks=True)
+    patches.wrap(sys.modules[backend.name], "load", partial(_load, backend), stacks=True)
     patches.around(backend.Model, backend.call, partial(_guarding_calls, backend), stacks=True)
 
     def guard_constructor(cls: Any) -> None:
@@ -43,10 +45,10 @@ def install(patches: Patches, backend: Backend) -> None:
     patches.on_subclass(backend.Model, guard_constructor)
 
 
-def announce(name: str, framework: str, during: str) -> None:
-    frame = frames.call_site()
+def announce(name: str, framework: str, during: str, outcome: str = "it runs on the CPU from now on") -> None:
+    frame = callers.users_frame(site := frames.call_site()) or site
     place = f"{frames.file_name(frame)}:{frame.f_lineno}"
-    console.warning(f"{place}: the GPU ran out of memory while {name} was {during}, so it runs on the CPU from now on")
+    console.warning(f"{place}: the GPU ran out of memory while {name} was {during}, so {outcome}")
     with border.Scope(name):
         policy.request("device", framework, name, "cuda" if framework == "torch" else "gpu", explicit=False)
 
@@ -61,6 +63,26 @@ def _upload(backend: Backend, wrapped: Function, model: Any, args: Any, kwargs: 
             raise
     _move(backend, model, "being uploaded")
     return wrapped(*args, **kwargs)
+
+
+def _load(backend: Backend, wrapped: Function, _: None, args: Any, kwargs: Any) -> Any:
+    """A checkpoint is a second copy of a model's weights."""
+    if _thread.is_guarded or _thread.is_building or border.current() is not None:
+        return wrapped(*args, **kwargs)
+    file: Any = args[0] if args else kwargs.get("f", kwargs.get("path"))
+    start = file.tell() if getattr(file, "seekable", bool)() else None
+    try:
+        return wrapped(*args, **kwargs)
+    except Exception as error:
+        if not backend.is_out_of_memory(error):
+            raise
+    name = f"{backend.name}.load"
+    announce(name, backend.name, "reading a checkpoint", "that stays on the CPU")
+    _release(backend)
+    if start is not None:
+        file.seek(start)
+    with border.Scope(name):
+        return wrapped(*args, **kwargs)
 
 
 def _build(backend: Backend, wrapped: Function, model: Any, args: Any, kwargs: Any) -> Any:
@@ -95,6 +117,8 @@ def _guarding_calls(backend: Backend, original: Function) -> Function:
 def _run(backend: Backend, original: Function, model: Any, args: Any, kwargs: Any) -> Any:
     layers = backend.layers(model)
     is_training = _is_training(backend, layers)
+    if is_training:
+        policy.note_training(name_of(type(model)))
     checkpoint = None if is_training else Checkpoint(backend, layers, args, kwargs)
     try:
         _thread.is_guarded = True
@@ -107,8 +131,21 @@ def _run(backend: Backend, original: Function, model: Any, args: Any, kwargs: An
         checkpoint.restore()
     # It holds the attributes that are about to move.
     del checkpoint
+    is_counted = None not in map(backend.version, _tensors_of(backend, layers))
     _move(backend, model, "running")
-    return _repeat(model, failure, partial(original, model), args, kwargs)
+    before = [(each, backend.version(each), backend.digest(each)) for each in _tensors_of(backend, layers)]
+    result = _repeat(model, failure, partial(original, model), args, kwargs)
+    # A change that no version shows, as through `.data`, may have been made by the first call too.
+    unseen = ((each, digest) for each, version, digest in before if not is_counted or backend.version(each) == version)
+    if any(backend.digest(each) != digest for each, digest in unseen):
+        _advise(model, "it may already have changed a buffer or a weight")
+        raise failure
+    return result
+
+
+def _tensors_of(backend: Backend, layers: list[Any]) -> list[Any]:
+    held = (each for layer in layers for each in (*backend.weights(layer), *vars(layer).values()))
+    return [each for each in held if isinstance(each, backend.Tensor)]
 
 
 def _is_training(backend: Backend, layers: list[Any]) -> bool:

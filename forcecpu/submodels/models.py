@@ -16,7 +16,7 @@ from ..patching.patches import Patches
 from . import border, containers
 from .backend import Backend, backends
 
-MARK = "_forcecpu_kept"
+MARK = "_kept_on_cpu"
 """A kept layer's attribute: its sub-model's name and its GPU. Plain data, so its pickle opens without forcecpu."""
 
 _methods: WeakKeyDictionary[type, list[str]] = WeakKeyDictionary()
@@ -96,7 +96,7 @@ def _add_borders(backend: Backend, layer: Any) -> None:
 
 def _move_down(backend: Backend, layers: list[Any]) -> str | None:
     """Returns the GPU that held any of the layers' tensors."""
-    tables = [
+    tables: list[Any] = [
         table for own in map(vars, layers) for table in (own.get("_parameters", {}), own.get("_buffers", {}), own)
     ]
     on_gpu = [
@@ -134,6 +134,7 @@ def install(patches: Patches, backend: Backend) -> None:
     border.on_built[:] = [_keep_built]
     patches.wrap(backend.Model, "__init__", _noting, stacks=True)
     patches.wrap(backend.Model, "__setstate__", partial(_restore, backend), stacks=True)
+    patches.wrap(backend.Model, "__getstate__", _without_borders, optional=True, stacks=True)
     patches.wrap(backend.Model, "_apply", _apply, stacks=True)
     if (scope := border.current()) is not None:
         scope.join(backend)
@@ -149,6 +150,18 @@ def _noting(wrapped: Callable[..., Any], model: Any, args: Any, kwargs: Any) -> 
     if (scope := border.current()) is not None:
         scope.note_built(model)
     return wrapped(*args, **kwargs)
+
+
+def _without_borders(wrapped: Callable[..., Any], layer: Any, args: Any, kwargs: Any) -> Any:
+    state = wrapped(*args, **kwargs)
+    if not is_kept(layer):
+        return state
+    plain = {name: value.__wrapped__ if type(value) is _Border else value for name, value in state.items()}
+    return {name: value for name, value in plain.items() if not _is_of_class(layer, name, value)}
+
+
+def _is_of_class(layer: Any, name: str, value: Any) -> bool:
+    return isinstance(value, MethodType) and value.__func__ is getattr(type(layer), name, None)
 
 
 def _restore(backend: Backend, wrapped: Callable[..., Any], layer: Any, args: Any, kwargs: Any) -> None:

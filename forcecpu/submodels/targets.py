@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from ..accounting import console, in_force, policy
+from ..accounting import console, policy
 from ..rules.rule import Enclosing
 from . import border, models
 
@@ -19,6 +19,11 @@ class Only(Enclosing):
         super().__init__(target)
         self.source, self.summary = "--only", "runs on the CPU"
         self._is_announced = False
+
+    def locations(self) -> list[tuple[str, list[str]]]:
+        root, *path = self.target.replace(":", ".").split(".")
+        # A framework's own function is wrapped once the whole is imported, and so round our patches.
+        return [(root, path)] if root in _FRAMEWORKS else super().locations()
 
     def methods(self, cls: type) -> list[str]:
         members = {name: value for base in reversed(cls.__mro__[:-1]) for name, value in vars(base).items()}
@@ -33,7 +38,7 @@ class Only(Enclosing):
     def enclose(
         self, method: str, wrapped: Any, instance: Any, call: Callable[..., Any], args: Any, kwargs: Any
     ) -> Any:
-        if in_force.enforcing:
+        if not policy.shares_gpu():
             return call(*args, **kwargs)
         if not self._is_announced:
             self._is_announced = True

@@ -78,6 +78,8 @@ class WarmParent:
                     importlib.import_module(self.suite.framework)
                 importlib.import_module("forcecpu").enable("redirect")
                 importlib.import_module(self.suite.framework)
+                # The first message loads the logger, which every fork would otherwise do again.
+                importlib.import_module("forcecpu.accounting.console").info("warm")
             output.seek(0)
             self.start_up_output = output.read()
 

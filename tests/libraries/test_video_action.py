@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.harness import gpu as fake_gpu
 from tests.harness.runner import Runner
 
 pytestmark = [pytest.mark.gpu_build, pytest.mark.library, pytest.mark.xdist_group("video_action")]
@@ -15,6 +16,17 @@ pytestmark = [pytest.mark.gpu_build, pytest.mark.library, pytest.mark.xdist_grou
 PROGRAM = Path(__file__).with_name("programs") / "video_action"
 CULPRIT = 'for clip in helper.preprocess("clip.mp4"):'
 LINE = (PROGRAM / "predict.py").read_text().splitlines().index(CULPRIT) + 1
+# A model of the program's own, and so much else that the detector's 80 MiB do not fit.
+CROWD = """\
+import paddle, paddle_kernels
+paddle_kernels.install()
+other = paddle.nn.Linear(2, 1, paddle.nn.initializer.Constant(2))
+ballast = paddle.empty([(paddle.base.core.gpu_memory_available() - 30 * 2**20) // 4])
+"""
+CROWD_IS_STILL_THERE = """
+result = other(paddle.ones([2]))
+assert other.weight.place.is_gpu_place() and result.place.is_gpu_place() and result.tolist() == [4]
+"""
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +40,8 @@ def predict(tmp_path_factory):
         runner.write(f"{name}.py", source.replace(line, f"{line}import forcecpu\n"))
 
     runner.write("fixed.py", source.replace(CULPRIT, f'import paddle\npaddle.set_device("cpu")\n{CULPRIT}'))
+
+    runner.write("crowded.py", source.replace(CULPRIT, CROWD + CULPRIT) + CROWD_IS_STILL_THERE)
 
     @functools.lru_cache(maxsize=None)
     def run(*arguments, gpu=True, **variables):
@@ -121,6 +135,19 @@ def test_with_the_fix_made_nothing_is_reported_and_strict_defaults_pass(predict,
 def test_the_fix_holds_without_forcecpu(predict, on_a_cpu):
     outcome = predict("fixed.py", "--use_gpu=False").ok()
     assert (checksum(outcome), outcome.gpu_uses) == (on_a_cpu, [])
+
+
+def test_on_a_nearly_full_gpu_the_detector_does_not_fit(predict):
+    outcome = predict("crowded.py", "--use_gpu=False", PYTHONPATH=fake_gpu.SOURCES)
+    assert outcome.status == 1 and "Out of memory error on GPU" in outcome.stderr
+
+
+@pytest.mark.parametrize("options", [("--only", "ppdet.engine.Trainer"), ("--mode", "fallback")], ids=" ".join)
+def test_there_it_runs_on_the_cpu_while_another_model_keeps_the_gpu(predict, on_a_cpu, options):
+    outcome = predict("-m", "forcecpu", *options, "crowded.py", "--use_gpu=False", PYTHONPATH=fake_gpu.SOURCES).ok()
+    assert checksum(outcome) == on_a_cpu
+    assert "runs on the CPU" in outcome.stderr
+    assert any(" oom " in event for event in outcome.gpu_events) == ("fallback" in options)
 
 
 def test_memory_names_the_detector_as_the_largest_part(predict, on_a_cpu):

@@ -41,7 +41,7 @@ def test_fallback(fallback, name):
     assert fallback[name]["status"] == 0, fallback[name]["stderr"]
     if name in MOVING:
         (line,) = ours
-        assert "torch_fallback.py:" in line and line.endswith("runs on the CPU from now on")
+        assert "torch_fallback.py:" in line and "the GPU ran out of memory while" in line
     elif name.startswith("refusal"):
         assert ours[-1].endswith("--only __main__.Hungry runs it there from the start")
     else:
@@ -50,4 +50,4 @@ def test_fallback(fallback, name):
 
 def test_without_forcecpu_those_models_fill_the_gpu(checks):
     results = checks("torch_fallback", *MOVING)
-    assert ["CUDA out of memory" in results[name]["stderr"] for name in MOVING] == [True] * 3
+    assert ["CUDA out of memory" in results[name]["stderr"] for name in MOVING] == [True] * 4

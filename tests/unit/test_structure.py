@@ -23,8 +23,8 @@ def test_no_wrapper_reads_the_mode():
 
 
 def test_no_module_of_ours_is_reached_through_a_string():
-    """Four tables name modules beneath their own package: public names, steps, libraries and kernels."""
-    tables = ("", "frameworks/", "libraries/")
+    """Five tables name modules beneath their own package: public names, steps, libraries, tools and kernels."""
+    tables = ("", "frameworks/", "libraries/", "gpu_tools/")
     assert lines_with(rf"[\"']forcecpu\.({FOLDERS})\b") == {"__init__.py", "kernels/kernel.py"}
     assert lines_with(r"isolation\.load\(f") == {"kernels/kernel.py", *(f"{folder}__init__.py" for folder in tables)}
 
@@ -42,4 +42,6 @@ def test_every_module_that_installs_is_in_the_order_once(framework):
     order = next(node for node in ast.parse(SOURCES[f"{folder}__init__.py"]).body if isinstance(node, ast.Assign))
     steps = [node.value for node in ast.walk(order) if isinstance(node, ast.Constant)]
     installing = lines_with(r"(?m)^def install(_hidden|_visible)?\(", folder)
+    # These go round all the steps, and frameworks/sharing.py installs them.
+    installing -= lines_with("", f"{folder}submodels/")
     assert sorted(steps) == sorted(name[len(folder) : -3].replace("/", ".") for name in installing)

@@ -53,7 +53,11 @@ def _with_causes(error: BaseException) -> list[BaseException]:
 
 
 def _full_gpu() -> str:
-    if in_force.mode in ("selective", "fallback"):
+    if in_force.training:
+        return (
+            f"the GPU is out of memory, and training cannot be repeated; --only {in_force.training} runs it on the CPU"
+        )
+    if policy.shares_gpu():
         return "the GPU is out of memory; --memory names the largest part, and --only runs it on the CPU"
     reason = "audit mode only logs"
     if in_force.mode == "follow":

@@ -3,7 +3,7 @@
 usage: with-fake-gpu LOG python paddle_kernels.py SCRIPT ARGUMENTS...
 
 Each operator runs on the CPU between two real copies. Results are allocated by Paddle's own allocator, so sizes and
-out-of-memory errors are Paddle's. As on a GPU, an operator with one argument there runs there.
+out-of-memory errors are Paddle's. As on a GPU, an operator with one argument there or pinned runs there.
 """
 
 import os
@@ -45,7 +45,7 @@ def each(function, value):
 
 def is_gpu(value):
     if isinstance(value, Tensor):
-        return value._is_initialized() and value.place.is_gpu_place()
+        return value._is_initialized() and not value.place.is_cpu_place()
     return type(value) is core.CUDAPlace or (type(value) is core.Place and value.is_gpu_place())
 
 

@@ -121,6 +121,7 @@ def check_only_containers_and_changes_in_place():
     batch = {"image": image, "more": (other,)}
     same, on_host = Call()(work, batch)
     assert same is image and where(on_host) == {"cpu"}
+    assert Call()(lambda pinned: pinned.place.is_cpu_place(), on_host.pin_memory())
     close(image, [-2, 2]), close(other, [7]), close(batch["new"], [-1, 3])
 
 

@@ -1,6 +1,7 @@
 """Run on the fake GPU that computes: in fallback mode, and without forcecpu as a control, where each check fails."""
 
 import copy
+import io
 
 import gpu_kernels
 import numpy as np
@@ -73,6 +74,16 @@ def check_a_model_that_is_built_on_the_gpu():
     assert model(torch.tensor([2]).cuda()).is_cuda
 
 
+def check_a_checkpoint_that_does_not_fit():
+    model, index, file = Heavy(), torch.tensor([2, 3]), io.BytesIO()
+    torch.save(model, file)
+    file.seek(0)
+    ballast = fill(leaving=40)
+    loaded = torch.load(file, "cuda", weights_only=False)
+    assert torch.cuda.memory_allocated() == ballast.numel()
+    close(loaded(index.cuda()), model(index))
+
+
 def check_inference_is_repeated_exactly():
     model, x = Hungry().eval(), torch.randn(2, 4)
     reference = copy.deepcopy(model)
@@ -113,6 +124,7 @@ def check_refusal_a_changed_buffer():
     model = Hungry().cuda().eval()
     refused(model, torch.ones(1, 4).cuda(), lambda model, x: model.calls.add_(1))
     assert model.calls.item() == 1
+    refused(model, torch.ones(1, 4).cuda(), lambda model, x: model.calls.data.add_(1))
 
 
 def check_refusal_training():

@@ -230,7 +230,7 @@ def check_copies_pickles_and_checkpoints():
     model, x = Detector().eval(), torch.randn(2, 4).cuda()
     expected, file = model(x), io.BytesIO()
     torch.save(model, file)
-    assert b"forcecpu." not in pickle.dumps(model)
+    assert b"forcecpu" not in pickle.dumps(model) and b"getattr" not in pickle.dumps(model)
     copies = [copy.deepcopy(model), pickle.loads(pickle.dumps(model))]
     copies.append(torch.load(io.BytesIO(file.getvalue()), weights_only=False))
     nn.init.zeros_(model.body[2].weight)
@@ -260,7 +260,7 @@ def check_other_threads_keep_the_gpu():
 def check_an_owner_a_subclass_and_a_function():
     class Larger(Detector):
         def __init__(self):
-            super().__init__()
+            Detector.__init__(self)
             self.more = nn.Linear(4, 4, device="cuda")
 
     owner, built, x = Owner(), build(4).eval(), torch.ones(1, 4).cuda()
@@ -311,6 +311,20 @@ def check_recomputation_and_the_fused_encoder():
     with torch.no_grad():
         expected = encoder(*given)
         close(keep_on_cpu(encoder.cuda())(given[0].cuda(), None, given[2].cuda()), expected)
+
+
+def check_data_parallel_a_compiled_parent_and_a_scaler():
+    (model, reference), x = twins(), torch.randn(3, 4)
+    close(nn.DataParallel(model)(x), reference(x.cuda()))
+    close(Call()(lambda: nn.DataParallel(model.part)(x)), reference.part(x.cuda()))
+    for each in (model, reference):
+        scaler, optimizer = torch.amp.GradScaler(init_scale=4), torch.optim.SGD(each.parameters(), 0.1)
+        scaler.scale(each(x.cuda()).square().sum()).backward()
+        scaler.unscale_(optimizer)
+        nn.utils.clip_grad_norm_(each.parameters(), 1)
+        scaler.step(optimizer)
+    close(torch.compile(model, backend="eager")(x.cuda()), reference(x.cuda()))
+    close(Call()(torch.compile(lambda x: x + torch.ones(4).cuda(), backend="eager"), x.cuda()), x + 1)
 
 
 def check_torchscript_and_a_real_detector():

@@ -32,7 +32,7 @@ _known = _Known()
 
 
 def install(patches: Patches) -> None:
-    if compat.COUNTS_HOST_MEMORY and not compat.ONLY_LEGACY_OPS:
+    if compat.COUNTS_HOST_MEMORY:
         patches.wrap(inference, "create_predictor", _create, stacks=True)
         patches.wrap(OneDnnFallbackPredictor, "_run", _run_on_gpu, stacks=True)
         patches.wrap(inference.Predictor, "run", _run, stacks=True)

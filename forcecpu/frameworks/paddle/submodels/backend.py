@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from inspect import unwrap
@@ -62,7 +63,8 @@ class Paddle(Backend):
         if place.is_gpu_place():
             return f"gpu:{place.gpu_device_id()}" if compat.is_initialized(tensor) else None
         name = None if place.is_cpu_place() else places.real_name_of(place)
-        return name if places.is_gpu(name) else None
+        # A loader gives pinned batches, and an operator that meets one runs on the GPU.
+        return places.full_name(name.partition("_pinned")[0]) if name else None
 
     def home_of(self, tensor: Any, visited: str | None) -> str | None:
         if not tensor.place.is_cpu_place() or id(tensor) in _downloaded or not compat.is_initialized(tensor):
@@ -87,8 +89,8 @@ class Paddle(Backend):
             target.copy_(moved.detach(), True)
             target._bump_inplace_version()
 
-    def differ(self, on_gpu: Any, on_cpu: Any) -> bool:
-        return np.asarray(on_gpu.numpy()).tobytes() != np.asarray(on_cpu.numpy()).tobytes()
+    def digest(self, tensor: Any) -> object:
+        return compat.is_initialized(tensor) and hashlib.sha256(np.ascontiguousarray(tensor.numpy())).digest()
 
     def memory_of(self, tensor: Any) -> object:
         return compat.address(tensor)
@@ -105,8 +107,8 @@ class Paddle(Backend):
     def note_kept(self, weights: Iterable[Any]) -> None:
         kept_weights.update((id(weight), weight) for weight in weights if not self.gpu_of(weight))
 
-    enter = staticmethod(default_place.enter)  # type: ignore[assignment]
-    leave = staticmethod(default_place.leave)  # type: ignore[assignment]
+    enter = staticmethod(default_place.enter)
+    leave = staticmethod(default_place.leave)
 
     def is_out_of_memory(self, error: BaseException) -> bool:
         return errors.says_gpu_is_full(error)
@@ -132,10 +134,10 @@ def has_gpu() -> bool:
     return bool(counts or places.real_name_of(compat.default_place()))
 
 
-def install(patches: Patches) -> None:
+def install(patches: Patches, falls_back: bool) -> None:
     default_place.install(patches)
     optimizers.install(patches, BACKEND, kept_weights)
-    predictors.install(patches)
+    predictors.install(patches, falls_back)
     for owner in (paddle.Tensor, compat.Parameter):
         patches.around(owner, "_copy_to", _copying, stacks=True)
     patches.around(paddle.Tensor, "cpu", _downloading, stacks=True)

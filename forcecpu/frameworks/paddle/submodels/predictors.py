@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from paddle import inference
 
-from ....accounting import errors, in_force, policy
+from ....accounting import errors, policy
 from ....patching.patches import Patches
 from ....submodels import border, fallback
 from ...common.stubs import first_argument
@@ -37,18 +38,18 @@ class _GpuPredictor(OneDnnFallbackPredictor):
         return border.cross(_NAME, None, lambda *a, **k: self._run_without_onednn(second, a, k), args, kwargs)
 
 
-def install(patches: Patches) -> None:
-    patches.wrap(inference, "create_predictor", _create, stacks=True)
+def install(patches: Patches, falls_back: bool) -> None:
+    patches.wrap(inference, "create_predictor", partial(_create, falls_back), stacks=True)
     patches.wrap(inference.PredictorPool, "__init__", _create_pool, stacks=True)
 
 
-def _create(wrapped: Function, _: None, args: Any, kwargs: Any) -> Any:
+def _create(falls_back: bool, wrapped: Function, _: None, args: Any, kwargs: Any) -> Any:
     config = first_argument(args, kwargs)
     if not isinstance(config, inference.Config) or not (config.use_gpu() or config.use_xpu()):
         return wrapped(*args, **kwargs)
     if border.current() is not None:
         return _on_cpu(wrapped, config)
-    if in_force.mode != "fallback":
+    if not falls_back:
         return wrapped(config)
     # Paddle spoils a config by using it.
     spare = inference.Config(config)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
+import hashlib
+import threading
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
@@ -10,7 +13,7 @@ import torch
 
 from ....accounting import errors
 from ....patching.patches import Patches
-from ....submodels import border
+from ....submodels import border, models
 from ....submodels.backend import Backend
 from ...common import trees
 from .. import compat
@@ -22,6 +25,15 @@ _Base = compat.TensorBase
 _MODE = mode.Mode()
 _BEFORE_TORCHS_OWN = 7
 _backward_pass = getattr(compat.C, "_current_graph_task_id", lambda: -1)
+_set_compiler = getattr(getattr(getattr(compat.C, "_dynamo", None), "eval_frame", None), "set_eval_frame", id)
+
+
+class _Compilers(threading.local):
+    def __init__(self) -> None:
+        self.paused: list[object] = []
+
+
+_compilers = _Compilers()
 
 
 class Torch(Backend):
@@ -30,7 +42,7 @@ class Torch(Backend):
     # `torch.compile` follows a module's call only while `__call__` is torch's own.
     call = "_call_impl" if hasattr(Model, "_wrapped_call_impl") else "__call__"
 
-    gpu_of = staticmethod(mode.real_gpu)  # type: ignore[assignment]
+    gpu_of = staticmethod(mode.real_gpu)
 
     def home_of(self, tensor: Any, visited: str | None) -> str | None:
         home = mode.home_of(tensor)
@@ -55,10 +67,13 @@ class Torch(Backend):
                 target.resize_(source.shape)
             target.copy_(source)
 
-    def differ(self, on_gpu: Any, on_cpu: Any) -> bool:
+    def digest(self, tensor: Any) -> object:
         with placement.without_overrides():
-            first, second = _Base.to(on_gpu.detach(), CPU), on_cpu.detach()
-            return first.shape != second.shape or not bool((first.eq(second) | (first.isnan() & second.isnan())).all())
+            if tensor.layout is not torch.strided or tensor.is_quantized or tensor.is_meta:
+                return None
+            values = _Base.to(tensor.detach(), CPU).resolve_conj().contiguous()
+            memory = (ctypes.c_char * (values.numel() * values.element_size())).from_address(values.data_ptr())
+            return values.shape, hashlib.sha256(memory).digest()
 
     def memory_of(self, tensor: Any) -> object:
         return getattr(placement.storage_of(tensor), "_cdata", id(tensor))
@@ -78,8 +93,11 @@ class Torch(Backend):
         if not compat.HAS_MODES:
             raise errors.unsupported("One sub-model", "That needs torch 1.13 or later: use --mode redirect.")
         compat.push_mode(_MODE)
+        # A compiled parent would go on to compile the frames of the sub-model.
+        _compilers.paused.append(_set_compiler(None))
 
     def leave(self) -> None:
+        _set_compiler(_compilers.paused.pop())
         if compat.function_mode_at(compat.function_mode_count() - 1) is _MODE:
             compat.pop_mode()
             return
@@ -110,12 +128,14 @@ def has_gpu() -> bool:
     return bool(torch.cuda.device_count()) or any(other.is_available() for other in others if other)
 
 
-def install(patches: Patches) -> None:
+def install(patches: Patches, falls_back: bool) -> None:
     placement.keep_on_storages(patches, "_forcecpu_home")
     patches.append(compat.storage_restorers, (_BEFORE_TORCHS_OWN, lambda storage: None, _restore))
     compat.storage_restorers.sort(key=lambda entry: entry[0])
     patches.wrap(compat.Autocast, "__init__", _autocast, stacks=True)
-    patches.wrap(torch.jit.ScriptModule, "__call__", _call_script, stacks=True)
+    for kind in (compat.C.ScriptMethod, compat.C.ScriptFunction):
+        patches.wrap(kind, "__call__", _call_script, stacks=True)
+    patches.wrap(torch.nn.DataParallel, "forward", _on_one_device, stacks=True)
     patches.wrap(torch.jit, "load", _load_script, stacks=True)
     if compat.HAS_MODES:
         patches.around(torch.overrides, "has_torch_function", _overlooking_mode, rebind=False, stacks=True)
@@ -134,6 +154,15 @@ def _autocast(wrapped: Callable[..., Any], _: Any, args: Any, kwargs: Any) -> No
     if type(border.current()) is border.Crossing and (args[0] if args else kwargs.get("device_type")) == "cpu":
         args, kwargs = (("cuda", *args[1:]), kwargs) if args else (args, {**kwargs, "device_type": "cuda"})
     wrapped(*args, **kwargs)
+
+
+def _on_one_device(wrapped: Callable[..., Any], parallel: Any, args: Any, kwargs: Any) -> Any:
+    """DataParallel refuses weights on the CPU, although with one GPU it only uploads the inputs."""
+    if len(parallel.device_ids) != 1 or not any(map(models.is_kept, BACKEND.layers(parallel))):
+        return wrapped(*args, **kwargs)
+    gpu = parallel.src_device_obj
+    args, kwargs = trees.convert((args, kwargs), lambda x: x.to(gpu) if isinstance(x, torch.Tensor) else x)
+    return parallel.module(*args, **kwargs)
 
 
 def _load_script(wrapped: Callable[..., Any], _: Any, args: Any, kwargs: Any) -> Any:
