@@ -5,7 +5,7 @@ import pytest
 pytestmark = pytest.mark.gpu_build
 
 
-@pytest.mark.parametrize(("name", "needed"), [("torch", "torch 2.2"), ("paddle", "Paddle 2.4")])
+@pytest.mark.parametrize(("name", "needed"), [("torch", "torch 2.2"), ("paddle", "Paddle 2.5")])
 def test_it_says_so_in_one_line_and_the_program_runs(run, name, needed):
     program = f"import {name}\nprint({name}.ones([3]).cuda().sum().item())"
     outcome = run(

@@ -94,6 +94,17 @@ def test_separate_models_are_named_by_their_owner_their_class_or_their_function(
     assert targets(measure(program)[1]) == {**expected, "Sequential": "build", "GRU": "GRU"}
 
 
+def test_a_model_is_not_charged_for_a_separate_one_that_it_calls():
+    @torch.no_grad()
+    def program():
+        model, detector = Classifier().cuda(), Detector().cuda()
+        model.register_forward_pre_hook(lambda _, inputs: detector(*inputs))
+        model(batch())
+
+    working = {name: part["working"] // KIB for name, part in measure(program)[1].items()}
+    assert working == {"Detector": 256 + 64, "Classifier": 64 + 64}
+
+
 def test_a_target_that_would_move_more_says_so(capfd):
     _, parts = measure(lambda: Pipeline(first=Detector(), second=Detector(), last=Classifier()).cuda()(batch()))
     assert targets(parts) == {

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from ....introspection import frames
 from . import origins
 from .meter import Meter
 
@@ -18,7 +19,7 @@ class Model:
         self.name = kind.__name__
         self.parent: Model | None = None
         self.children: dict[str, Model] = {}
-        self.has_parameters = False
+        self.has_parameters = self.was_on_gpu = False
         # Its own tensors on the GPU, and their gradients and optimiser state. By id, since weights may be tied.
         self.weights: dict[int, int] = {}
         self.training: dict[int, int] = {}
@@ -26,7 +27,8 @@ class Model:
         self.first_callers: tuple[origins.Maker, ...] = ()
         # The most that calls needed, and the most that they left for a backward pass.
         self.rise = self.kept = 0
-        self.carried, self.outermost_call = 0, None
+        self.carried = 0
+        self.outermost_call: object = None
 
     def members(self) -> dict[str, Model]:
         """Its children, without those that it only shares with an earlier parent."""
@@ -50,8 +52,11 @@ class Model:
         kept = sum(each for _, each in members)
         return kept + max((rise - each for rise, each in members), default=0), kept
 
+    def weight(self) -> int:
+        return sum(_sum(each.weights) for each in self.family())
+
     def size(self) -> int:
-        return sum(sum(each.weights.values()) for each in self.family()) + self.activations()[0]
+        return self.weight() + self.activations()[0]
 
 
 class Census:
@@ -62,9 +67,9 @@ class Census:
         self.optimiser_state: dict[int, int] = {}
         self._alive: dict[int, Model] = {}
         self._unweighed: dict[int, Model] = {}
-        # The models without a parent, by class and origin, and how many of each there were at once.
+        # The models without a parent, by class and origin: the latest that lived together, and the largest such group.
         self._tops: dict[object, list[Model]] = {}
-        self._copies: dict[object, int] = {}
+        self._fullest: dict[object, list[Model]] = {}
 
     def children_of(self, instance: Any) -> Iterable[tuple[str, Any]]:
         raise NotImplementedError
@@ -96,6 +101,7 @@ class Census:
             thread.outermost_call = object()
             if not model.calls:
                 model.first_callers = origins.here(model.kind).makers
+                self.weigh([model, *list(self._unweighed.values())])
         try:
             thread.high, thread.depth = before, depth + 1
             return function(*args, **kwargs)
@@ -107,7 +113,9 @@ class Census:
             if meter.used > before and self.records_gradients():
                 model.carried += meter.used - before
                 model.kept = max(model.kept, model.carried)
-            thread.high, thread.depth = max(high, thread.high), depth
+            # A model that is called by another, but is no part of it, answers for its own activations.
+            is_separate = model.parent is None and model.was_on_gpu
+            thread.high, thread.depth = max(high, meter.used if is_separate else thread.high), depth
             model.calls += 1
             # It may be gone by the end. Weights seldom change, so it is weighed ever more rarely.
             if not depth and model.calls >= model.weigh_at:
@@ -118,19 +126,27 @@ class Census:
         models = list(self._alive.values() if models is None else models)
         done: set[Model] = set()
         for model in models:
-            self._weigh(model, done)
+            try:
+                self._weigh(model, done)
+            except Exception as error:
+                # Another thread may be changing it, and a subclass may refuse anything. The program has to go on.
+                if frames.is_interruption(error):
+                    raise
         for model in models:
             if model.parent is None and any(each.has_parameters or each.weights for each in model.family()):
                 self._add_top(model)
 
     def tops(self) -> Iterator[tuple[Model, int]]:
-        """The largest model from each origin that is part of no other, and the number of its kind."""
-        for key, models in list(self._tops.items()):
-            if free := [model for model in models if model.parent is None]:
-                yield max(free, key=Model.size), self._copies[key]
+        """The models that are part of no other. Those of one class, origin and size come as one, with their number."""
+        for key, latest in list(self._tops.items()):
+            alike: dict[int, list[Model]] = {}
+            for model in _fuller(latest, self._fullest.get(key, [])):
+                alike.setdefault(model.weight(), []).append(model)
+            yield from ((max(models, key=Model.size), len(models)) for models in alike.values())
 
     def forget_calls(self) -> None:
         self._tops.clear()
+        self._fullest.clear()
         for model in list(self._alive.values()):
             model.rise = model.kept = 0
 
@@ -158,15 +174,23 @@ class Census:
             if (child.parent is None or child.parent.instance() is None) and child not in model.lineage():
                 child.parent = model
             self._weigh(child, done)
+        model.was_on_gpu = bool(model.weights) or any(child.was_on_gpu for child in model.children.values())
 
     def _add_top(self, model: Model) -> None:
         key = (model.kind, model.origin)
-        others = [each for each in self._tops.get(key, ()) if each is not model and each.parent is None]
-        alive = [model, *(each for each in others if each.instance() is not None)]
+        known = self._tops.setdefault(key, [])
+        if model in known:
+            return
+        alive = [each for each in known if each.instance() is not None]
         # A program may build one model after another without end.
-        gone = sorted((each for each in others if each not in alive), key=Model.size)[-1:]
-        self._tops[key] = [*gone, *alive]
-        self._copies[key] = max(self._copies.get(key, 1), sum(bool(each.size()) for each in alive))
+        if len(alive) < len(known):
+            self._fullest[key] = _fuller(known, self._fullest.get(key, []))
+        self._tops[key] = [*alive, model]
+
+
+def _fuller(*groups: list[Model]) -> list[Model]:
+    free = ([model for model in group if model.parent is None] for group in groups)
+    return max(free, key=lambda group: sum(map(Model.size, group)))
 
 
 def _sum(sizes: dict[int, int]) -> int:

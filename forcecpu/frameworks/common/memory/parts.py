@@ -136,7 +136,7 @@ def _owners(model: Model) -> Iterator[Maker]:
     makers = model.origin.makers
     for maker, outer in zip(makers, (*makers[1:], None)):
         if maker.kind is not None and maker.is_constructor and not hasattr(maker.kind, "named_parameters"):
-            if not (outer and outer.is_constructor and maker.kind in outer.kind.__mro__[1:]):
+            if not (outer and outer.kind and outer.is_constructor and maker.kind in outer.kind.__mro__[1:]):
                 yield maker
 
 

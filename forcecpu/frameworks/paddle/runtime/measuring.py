@@ -54,8 +54,8 @@ watch = _Watch()
 
 
 def install(patches: Patches) -> None:
-    if not compat.COUNTS_HOST_MEMORY or compat.ONLY_LEGACY_OPS:
-        return closing.refuse("Paddle", "2.4")
+    if not compat.COUNTS_HOST_MEMORY:
+        return closing.refuse("Paddle", "2.5")
     Measurement(patches, "paddle", watch.census, _left_out).watch_births(patches, Layer)
     patches.around(Layer, "__call__", _calling, stacks=True)
     patches.wrap(Tensor, "backward", _backward, stacks=True)

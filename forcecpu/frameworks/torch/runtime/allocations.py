@@ -126,7 +126,7 @@ def _gpu_among(args: Any) -> Gpu | None:
     """
     gpu = None
     for tensor in trees.find(Tensor, args):
-        held = getattr(placement.storage_of(tensor), "_forcecpu_held", False)
+        held: Any = getattr(placement.storage_of(tensor), "_forcecpu_held", False)
         if held:
             gpu = held.gpu
         elif held is None and tensor.dim() and tensor.is_floating_point() and tensor.numel() > 1:

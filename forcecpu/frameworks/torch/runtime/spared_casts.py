@@ -10,12 +10,14 @@ from ....patching.patches import Patches
 from .. import compat
 from ..core.dispatch import Kernel
 from ..core.placement import thread
-from ..precision import casting
 from .allocations import Counting
 from .holdings import Holding
 
 
 def count(patches: Patches, mode: Counting) -> None:
+    # Only here, because an old torch cannot import it.
+    from ..precision import casting
+
     # As torch's own cache does, it keeps a weight's copy until the outermost region ends.
     cached: dict[int, Holding] = {}
 
@@ -39,8 +41,12 @@ def count(patches: Patches, mode: Counting) -> None:
 
         return run
 
+    def clear(wrapped: Any, *_: Any) -> None:
+        cached.clear()
+        wrapped()
+
     patches.around(casting, "_sparing_weights", lambda make: lambda *args: counting(make(*args)), rebind=False)
-    patches.wrap(torch, "clear_autocast_cache", lambda clear, *_: cached.clear() or clear(), rebind=False)
+    patches.wrap(torch, "clear_autocast_cache", clear, rebind=False)
 
 
 def _is_cached(tensor: Any) -> bool:
