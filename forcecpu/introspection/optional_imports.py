@@ -115,6 +115,12 @@ def _tests(graph: Graph, names: Mapping[str, object], known: Mapping[str, Any]) 
 def _may_be_asked(graph: Graph, index: int) -> bool:
     """Whether the value just loaded is compared, or goes where a test of it would be out of sight."""
     kinds = [operation.kind for operation in graph.operations[index : index + 2]]
+    for loaded, (kind, count, _, _) in enumerate(graph.operations[index:]):
+        # As in `all((first, second))`.
+        if kind == "build" and count > loaded:
+            return True
+        if kind != "load":
+            break
     return kinds == ["const", "compare"] or kinds[0] in ("store", "return", "compare", "not", "bool", "copy", "branch")
 
 

@@ -64,6 +64,7 @@ def test_what_is_left_alone(run):
         FLAG.replace("alt_cuda_corr", "unknown_cuda") + needs("assert HAVE") + "needs()": "AssertionError",
         NONE + needs("assert forward is not None") + "print('fallback' if forward is None else forward)": "fallback",
         NONE + needs("assert forward is not None") + "HAVE = forward is not None\nprint(HAVE)": "False",
+        NONE + needs("assert forward is not None") + "print(any((forward, OTHER)))": "False",
     }
     assert outputs(run, programs) == list(programs.values())
 
