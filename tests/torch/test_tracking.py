@@ -325,6 +325,24 @@ def test_a_storage_says_where_it_is(storage_of):
     assert places(*(torch.ones(1, device=storage.device) for storage in storages)) == [1, HOST]
 
 
+def test_shortcuts_leave_the_programs_own_mode_its_calls():
+    class Spy(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            seen.append(function.__name__)
+            return function(*args, **(kwargs or {}))
+
+    seen, x, net = [], on_gpu(), nn.Sequential(nn.Tanh())
+
+    def compute():
+        with Spy():
+            return x * x, functional.dropout(x), net(x)
+
+    assert places(*compute()) == [0, 0, 0]
+    # With tracking's mode off the stack, the program's is the only one on it.
+    tracking.untracked(compute)
+    assert [name for name in seen if name in ("mul", "dropout", "tanh")] == ["mul", "dropout", "tanh"] * 2
+
+
 def test_a_tensor_sent_to_another_process_stays_on_its_gpu_and_is_shared():
     def work():
         received, host = inbox.get()

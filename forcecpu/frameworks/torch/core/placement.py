@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -19,6 +20,8 @@ PLAIN = (Tensor, torch.nn.Parameter)
 
 untyped_storage, is_own = compat.untyped_storage, compat.is_own_memory
 without_overrides, _mode_count = compat.C.DisableTorchFunction, compat.function_mode_count
+# torch's own getter, where storages have one class. It is faster than the one that the program gets.
+_device_of = compat.Storage.device.__get__ if compat.HAS_MODES else attrgetter("device")
 
 
 class _Thread(threading.local):
@@ -106,7 +109,7 @@ def mark_storage(storage: Any, where: Placement) -> None:
     if storage is not None and storage._forcecpu_gpu is not where:
         storage._forcecpu_gpu = where
         # A tensor that is being traced has a storage without memory.
-        has_memory = where and type(nbytes := compat.bytes_in(storage)) is int and equal(storage.device, CPU)
+        has_memory = where and type(nbytes := compat.bytes_in(storage)) is int and equal(_device_of(storage), CPU)
         storage._forcecpu_block = Block(where, nbytes) if where and has_memory else None
 
 

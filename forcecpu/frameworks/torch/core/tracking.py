@@ -116,15 +116,46 @@ def _shortcut(original: Function) -> Function:
     """Saves the half of an operator's cost that torch spends on its way to the mode."""
 
     def operator(self: Any, other: Any) -> Any:
-        if _count() != 1 or _at(0) is not _MODE:
-            return original(self, other)
-        try:
-            _pop()
-            return track(None, original, (), (self, other))
-        finally:
-            _push(_MODE)
+        if _count() == 1:
+            # Popping a mode costs less than looking at it.
+            mode = _MODE
+            try:
+                if (mode := _pop()) is _MODE:
+                    return track(None, original, (), (self, other))
+            finally:
+                _push(mode)
+        return original(self, other)
 
     return operator
+
+
+def _shortcut_from_python(original: Function) -> Function:
+    """The same for the operators that are written in Python, as dropout and the norms are."""
+
+    def handle(function: Function, operands: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if _count() == 1:
+            mode = _MODE
+            try:
+                if (mode := _pop()) is _MODE:
+                    return track(None, function, (), args, kwargs)
+            finally:
+                _push(mode)
+        return original(function, operands, *args, **kwargs)
+
+    return handle
+
+
+def as_one_operator(function: Function, tensor: Any) -> Any:
+    """`function(tensor)`, for a function whose other operands are wherever `tensor` is, if that is a GPU."""
+    if _count() == 1:
+        mode = _MODE
+        try:
+            if (mode := _pop()) is _MODE and placement.of(tensor):
+                return track(None, function, (), (tensor,))
+        finally:
+            _push(mode)
+    where = placement.of(tensor)
+    return placement.mark(run_on(where, function, tensor), where) if where else function(tensor)
 
 
 def add_rule(patches: Patches, rule: Rule, *functions: Any) -> None:
@@ -275,6 +306,7 @@ def install(patches: Patches) -> None:
 def _make_room_for_mode(patches: Patches) -> None:
     for name in _SYMBOLS:
         patches.around(Tensor, f"__{name}__", _shortcut)
+    patches.around(torch.nn.functional, "handle_torch_function", _shortcut_from_python, rebind=False)
     patches.wrap(threading.Thread, "_bootstrap_inner", _begin_thread)
     # torch's fused attention layers ask this, and would leave their fast path, which also zeroes the padding.
     patches.wrap(torch.overrides, "has_torch_function", _call_untracked, rebind=False)

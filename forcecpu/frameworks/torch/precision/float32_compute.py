@@ -9,7 +9,7 @@ import torch
 from ....patching.patches import Patches
 from .. import compat
 from ..core import tracking
-from ..core.dispatch import Kernel, Kernels, is_composite, native, operator, overloads
+from ..core.dispatch import Kernel, Kernels, cast, is_composite, native, operator, overloads
 from ..core.placement import PLAIN
 from ..core.triggers import first_half
 from . import hardware, products
@@ -29,7 +29,7 @@ _ATTENTION = (
 _RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 
 _CPU, _SELECT = compat.C.DispatchKey.CPU, compat.C.DispatchKey.BackendSelect
-_include, _exclude = compat.include_key, compat.exclude_key
+_include, _exclude, _is_cpu = compat.include_key, compat.exclude_key, compat.is_cpu
 
 
 @first_half.defers
@@ -43,6 +43,8 @@ def install(patches: Patches) -> None:
             kernel = _in_float32(op, slow)
             if op.overloadpacket.__name__ in ("mm", "addmm"):
                 kernel = _product(op, kernel, slow)
+            elif op is operator("convolution"):
+                kernel = _convolution(op, kernel, slow)
             kernels.intercept(op, kernel)
     pool = operator("max_pool2d_with_indices")
     kernels.intercept(pool, _max_pool(retrying(pool), slow))
@@ -79,9 +81,25 @@ def _in_float32(op: Any, slow: frozenset[torch.dtype]) -> Kernel:
 
     def kernel(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
         dtype = args[0].dtype
-        if dtype in slow and args[0].is_cpu and widened.is_uniform(dtype, args, kwargs):
+        if dtype in slow and _is_cpu(args[0]) and widened.is_uniform(dtype, args, kwargs):
             return widened(keys, dtype, args, kwargs, widen if composite else Scratch().widen)
         return original(keys, *args, **kwargs)
+
+    return kernel
+
+
+def _convolution(op: Any, general: Kernel, slow: frozenset[torch.dtype]) -> Kernel:
+    """The usual call is spelled out, since searching nine arguments for tensors shows in a small batch's time."""
+    original = native(op)
+
+    def kernel(keys: Any, images: Any, weight: Any, bias: Any, *options: Any) -> Any:
+        dtype = images.dtype
+        if dtype not in slow:
+            return original(keys, images, weight, bias, *options)
+        if weight.dtype is not dtype or (bias is not None and bias.dtype is not dtype) or not _is_cpu(images):
+            return general(keys, images, weight, bias, *options)
+        scratch, bias = Scratch(), None if bias is None else widen(bias)
+        return cast(original(keys, scratch.widen(images), scratch.widen(weight), bias, *options), dtype)
 
     return kernel
 
@@ -102,7 +120,7 @@ def _product(op: Any, general: Kernel, slow: frozenset[torch.dtype]) -> Kernel:
     original = native(op)
 
     def kernel(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if args[0].dtype not in slow or not args[0].is_cpu:
+        if args[0].dtype not in slow or not _is_cpu(args[0]):
             return original(keys, *args, **kwargs)
         operands = args if len(args) == 3 else (None, *args)
         out = kwargs.get("out")

@@ -28,7 +28,7 @@ def accepts(bias: Any, left: torch.Tensor, right: torch.Tensor) -> bool:
     """Whether `multiply` can do it. Anything else, mistakes included, is left to the general route."""
     if not (left.layout is right.layout is torch.strided and left.dim() == right.dim() == 2):
         return False
-    if right.dtype is not left.dtype or not right.is_cpu or left.shape[1] != right.shape[0]:
+    if right.dtype is not left.dtype or not compat.is_cpu(right) or left.shape[1] != right.shape[0]:
         return False
     if not left.numel() or not right.numel():
         return False

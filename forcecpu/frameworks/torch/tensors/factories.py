@@ -67,8 +67,10 @@ def allocate(api: str, name: str, make: Function, args: Any, kwargs: dict[str, A
 
 
 def _factory(api: str) -> Any:
+    has_positional_device = api == "torch.as_tensor"
+
     def factory(wrapped: Any, instance: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        if first_request.fired or state.default_was_gpu or len(args) == 3:
+        if first_request.fired or state.default_was_gpu or (has_positional_device and len(args) == 3):
             return untracked(_create, api, wrapped, instance, args, kwargs, thread.running is None)
         if not kwargs:
             return wrapped(*args)

@@ -9,7 +9,7 @@ from torch import nn
 
 from ....patching.patches import Patches
 from .. import compat
-from ..core import placement, tracking
+from ..core import tracking
 from ..core.placement import Block, thread
 from ..core.triggers import first_request
 
@@ -32,8 +32,10 @@ def _forward(wrapped: Any, layers: Any, args: Any, kwargs: Any) -> Any:
     if thread.running is not None or not Block.smallest_result or layers is None or compat.has_global_hooks():
         return wrapped(*args, **kwargs)
     for layer in layers._modules.values():
-        if type(layer) not in _LAYERS or layer._forward_hooks or layer._forward_pre_hooks or "forward" in vars(layer):
+        # A module's `__getattr__` slows every attribute.
+        own = layer.__dict__ if type(layer) in _LAYERS else None
+        if own is None or own["_forward_hooks"] or own["_forward_pre_hooks"] or "forward" in own:
             return wrapped(*args, **kwargs)
-    if len(args) != 1 or type(args[0]) is not torch.Tensor or not (where := placement.of(args[0])):
+    if len(args) != 1 or type(args[0]) is not torch.Tensor:
         return wrapped(*args, **kwargs)
-    return placement.mark(tracking.run_on(where, wrapped, args[0]), where)
+    return tracking.as_one_operator(wrapped, args[0])

@@ -142,7 +142,10 @@ def _release(tensor: Any) -> bool:
 def _wrap_to(original: Function) -> Function:
     def to(self: Any, *args: Any, **kwargs: Any) -> Any:
         target = args[0] if args else kwargs.get("device")
-        if target is not None and type(target) is not _dtype and (name := gpu_name(target)) is not None:
+        if type(target) is _dtype:
+            if not (first_request.fired or kwargs or target in REDUCED):
+                return original(self, *args)
+        elif target is not None and (name := gpu_name(target)) is not None:
             options = _options(args, kwargs) if len(args) + len(kwargs) > 1 + ("non_blocking" in kwargs) else {}
             if options:
                 result = untracked(upload, self, "torch.Tensor.to", name, options)
