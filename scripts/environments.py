@@ -28,6 +28,15 @@ ROOT = Path(__file__).resolve().parent.parent
 REQUIREMENTS = ROOT / "tests" / "harness" / "requirements"
 HOME = Path(os.environ.get("FORCECPU_ENVS") or Path.home() / ".cache" / "forcecpu" / "envs")
 OWN_VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
+# ensurepip would compile every file of pip and setuptools, which takes three times as long as the first use of them.
+ADD_PIP = """
+import ensurepip, pathlib, sysconfig, zipfile
+wheels = list(pathlib.Path(ensurepip.__file__).parent.glob("_bundled/*.whl"))
+for wheel in wheels:
+    zipfile.ZipFile(wheel).extractall(sysconfig.get_path("purelib"))
+if not wheels:
+    ensurepip.bootstrap()
+"""
 
 
 def python(name: str) -> Path:
@@ -58,7 +67,8 @@ def python(name: str) -> Path:
 
     with locked(folder.name):
         if not interpreter.exists():
-            run(_base_python(version), "-m", "venv", "--clear", folder)
+            run(_base_python(version), "-m", "venv", "--clear", "--without-pip", folder)
+            run(interpreter, "-c", ADD_PIP)
         recipe = listed + "".join(script.read_text() for script in scripts)
         once(folder / "requirements.stamp", recipe, install_requirements)
         once(folder / "project.stamp", project, lambda: pip("--no-deps", "--editable", ROOT))
