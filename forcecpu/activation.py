@@ -32,7 +32,7 @@ class Activation:
         # Our variables as they were before we exported any.
         self.inherited = {name: os.environ[name] for name in VARIABLES if name in os.environ}
         self.mode_is_default = self.has_kernels = False
-        names = ("process", "sharing", *frameworks.NAMES, "kernels", "tools", "libraries")
+        names = ("process", *frameworks.NAMES, "sharing", "kernels", "tools", "libraries")
         self.groups = {name: Patches(name) for name in names}
         self.rules = rules.Installation(self.groups["libraries"], _stop_waiting)
 

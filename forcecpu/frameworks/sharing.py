@@ -40,16 +40,17 @@ def watch(
             return stop()
         patches = groups[name]
         frameworks.watch(name, patches, False, is_supported)
-        problems = len(patches.problems)
+        earlier = len(patches.problems)
         patches.step("the border of sub-models", install, patches, side)
-        if patches.problems[problems:]:
-            raise RuntimeError(f"forcecpu cannot run a part of this program on the CPU: {patches.problems[-1]}")
+        if problems := patches.problems[earlier:] + groups["sharing"].problems:
+            raise RuntimeError(f"forcecpu cannot run a part of this program on the CPU: {problems[0]}")
 
     def install(patches: Patches, side: Any) -> None:
         side.install(patches, falls_back)
         models.install(patches, side.BACKEND)
         if falls_back:
-            fallback.install(patches, side.BACKEND)
+            # A group of its own, since the framework's later patches meet the same constructors.
+            groups["sharing"].step("fallback", fallback.install, groups["sharing"], side.BACKEND)
 
     for name in frameworks.NAMES:
         callback = partial(imported, name, name in sys.modules)

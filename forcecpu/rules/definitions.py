@@ -23,6 +23,7 @@ class Definitions:
         if not self._watched:
             self._patches.wrap(builtins, "__build_class__", self._build_class, rebind=False, stacks=True)
             self._patches.on_undo(self._watched.clear)
+            self._patches.on_import("runpy", lambda runpy: self._patches.around(runpy, "_run_code", self._running))
         self._watched.setdefault(name, {}).setdefault(module, []).append(callback)
 
         def watch_script(main: Any) -> None:
@@ -37,6 +38,18 @@ class Definitions:
         # A function's definition passes through no hook, so its tripwire has to lie there from the start.
         self._patches.on_import("__main__", watch_script)
 
+    def _running(self, original: Callable[..., Any]) -> Callable[..., Any]:
+        """A launcher such as a debugger runs the script in a namespace of its own."""
+
+        def run_code(code: Any, namespace: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+            script = {"__name__": args[1] if len(args) > 1 else kwargs.get("mod_name"), "__file__": code.co_filename}
+            for name in code.co_names:
+                if name not in namespace and self._callbacks(script, name):
+                    self._lay(namespace, name)
+            return original(code, namespace, *args, **kwargs)
+
+        return run_code
+
     def _build_class(self, wrapped: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         cls = wrapped(*args, **kwargs)
         body, name = args[:2]
@@ -46,7 +59,8 @@ class Definitions:
 
     def _callbacks(self, namespace: dict[str, Any], name: str) -> list[Callback]:
         by_module = self._watched.get(name, {})
-        return [callback for module in _names_of(namespace) for callback in by_module.get(module, ())]
+        modules = _names_of(namespace) if by_module else ()
+        return [callback for module in modules for callback in by_module.get(module, ())]
 
     def _lay(self, namespace: dict[str, Any], name: str) -> None:
         def bound() -> None:

@@ -39,6 +39,10 @@ class Backend(ABC):
     def lift(self, tensor: Any, gpu: str) -> Any:
         """A copy on the GPU, through which gradients flow."""
 
+    def same_view(self, result: Any, inputs: Iterable[tuple[Any, ...]]) -> Any:
+        """If `result` is a view of an input's copy, that view of the input. Each is (backend, input, copy, version)."""
+        return None
+
     @abstractmethod
     def version(self, tensor: Any) -> int | None:
         """Counts changes in place. None if the framework does not."""

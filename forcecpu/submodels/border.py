@@ -140,8 +140,9 @@ class Crossing(Scope):
         if isinstance(value, backends.tensors):
             backend, result = backends.of(value), value
             if self._lifts and not _is_parameter(backend, value) and (gpu := backend.home_of(value, self.gpu)):
-                result = backend.lift(value, gpu)
-                twins.add(backend, result, value)
+                if (result := backend.same_view(value, self._tensors)) is None:
+                    result = backend.lift(value, gpu)
+                    twins.add(backend, result, value)
         else:
             result, _ = self._converted(value, depth, self._up, self._lifted)
         self._up[id(value)] = (value, result)

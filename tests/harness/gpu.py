@@ -12,6 +12,8 @@ from scripts import environments
 SOURCES = Path(__file__).with_name("fake_gpu")
 KERNELS = SOURCES / "gpu_kernels.py"
 FORK_EACH = SOURCES / "fork_each.py"
+# For a program that installs the kernels itself. Paddle would wait ten seconds for memory before each failure.
+COMPUTING = {"PYTHONPATH": SOURCES, "FLAGS_gpu_allocator_retry_time": "0"}
 LOG_VARIABLE = "FAKE_GPU_LOG"
 
 

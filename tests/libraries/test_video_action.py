@@ -138,13 +138,13 @@ def test_the_fix_holds_without_forcecpu(predict, on_a_cpu):
 
 
 def test_on_a_nearly_full_gpu_the_detector_does_not_fit(predict):
-    outcome = predict("crowded.py", "--use_gpu=False", PYTHONPATH=fake_gpu.SOURCES)
+    outcome = predict("crowded.py", "--use_gpu=False", **fake_gpu.COMPUTING)
     assert outcome.status == 1 and "Out of memory error on GPU" in outcome.stderr
 
 
 @pytest.mark.parametrize("options", [("--only", "ppdet.engine.Trainer"), ("--mode", "fallback")], ids=" ".join)
 def test_there_it_runs_on_the_cpu_while_another_model_keeps_the_gpu(predict, on_a_cpu, options):
-    outcome = predict("-m", "forcecpu", *options, "crowded.py", "--use_gpu=False", PYTHONPATH=fake_gpu.SOURCES).ok()
+    outcome = predict("-m", "forcecpu", *options, "crowded.py", "--use_gpu=False", **fake_gpu.COMPUTING).ok()
     assert checksum(outcome) == on_a_cpu
     assert "runs on the CPU" in outcome.stderr
     assert any(" oom " in event for event in outcome.gpu_events) == ("fallback" in options)

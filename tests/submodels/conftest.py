@@ -16,7 +16,7 @@ def checks(tmp_path_factory):
 
     def run(program, *names, options=None):
         venv = f"{program.partition('_')[0]}-gpu"
-        how = {"venv": venv, "gpu": True, "env": {"PYTHONPATH": gpu.SOURCES}}
+        how = {"venv": venv, "gpu": True, "env": dict(gpu.COMPUTING)}
         if options is None:
             how["env"]["FORCECPU"] = "0"
             outcome = runner.bare(PROGRAMS / f"{program}.py", *names, **how)

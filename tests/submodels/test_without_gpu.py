@@ -77,6 +77,12 @@ def test_a_target_behaves_as_before_and_one_that_never_matched_is_reported(run):
     ]
 
 
+def test_a_function_of_a_script_that_a_launcher_runs_is_found(run):
+    run.write("script.py", "def part(): pass\npart()")
+    outcome = run("import runpy; runpy.run_path('script.py', run_name='__main__')", options=["--only", "__main__.part"])
+    assert outcome.ok().stderr.splitlines() == ["forcecpu: __main__.part runs on the CPU"]
+
+
 @pytest.mark.framework
 @pytest.mark.parametrize(
     ("framework", "options", "ones"),

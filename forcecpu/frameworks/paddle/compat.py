@@ -199,6 +199,10 @@ def disable_onednn(config: Any) -> None:
     getattr(config, "disable_mkldnn", tuple)()
 
 
+def is_autocast_on() -> bool:
+    return bool(int(core._get_amp_level() if hasattr(core, "_get_amp_level") else getattr(tracer(), "_amp_level", 0)))
+
+
 def save_names() -> Callable[[], None]:
     """Returns a function after which parameters can have the same names again, as an optimiser's checkpoint needs."""
     numbers = base.unique_name.generator.ids

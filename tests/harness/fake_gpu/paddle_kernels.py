@@ -112,7 +112,7 @@ def install():
         raise RuntimeError("paddle_kernels.py needs the fake GPU")
     GPU = framework._global_expected_place_
     for name, operator in list(vars(paddle._C_ops).items()):
-        if callable(operator) and not name.startswith("_"):
+        if callable(operator) and not name.startswith("_") and name != "empty":
             setattr(paddle._C_ops, name, kernel_for(name, operator))
     for name, method in list(vars(Tensor).items()):
         if name in (*METHODS, "_setitem_dygraph") or (name[:2] == "__" and isinstance(method, MethodDescriptorType)):

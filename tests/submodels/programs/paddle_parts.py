@@ -125,6 +125,12 @@ def check_only_containers_and_changes_in_place():
     close(image, [-2, 2]), close(other, [7]), close(batch["new"], [-1, 3])
 
 
+def check_only_half_inputs_under_autocast():
+    model, x = Detector(), paddle.to_tensor(np.ones((1, 4), "float16"))
+    with paddle.amp.auto_cast():
+        close(model(x), [[6, 7, 8, 9]])
+
+
 def check_only_other_threads_and_later_code_keep_the_gpu():
     seen = []
 

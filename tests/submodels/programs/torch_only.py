@@ -172,6 +172,12 @@ def check_a_tensor_that_the_part_keeps_stays_in_step():
     assert x.tolist() == [3, 3]
 
 
+def check_a_view_of_an_input_stays_a_view():
+    x = torch.zeros(3, 2).cuda()
+    Call()(lambda rows: rows.t()[1], x[1:]).add_(1)
+    assert x.tolist() == [[0, 0], [0, 1], [0, 1]]
+
+
 def check_overlapping_inputs_are_refused_if_one_changes():
     x = torch.zeros(4).cuda()
     Call()(lambda a, b: a.add_(1), x[:2], x[2:])

@@ -72,6 +72,9 @@ class Paddle(Backend):
         return visited or places.real_name_of(compat.stored_default_place())
 
     def lower(self, tensor: Any, gpu: str) -> Any:
+        # Autocast leaves the CPU's operators alone, and most of them take no half.
+        if compat.element_size(tensor) == 2 and tensor.is_floating_point() and compat.is_autocast_on():
+            tensor = tensor.astype("float32")
         return _moved(tensor, _CPU, default_place.real_place(gpu))
 
     def lift(self, tensor: Any, gpu: str) -> Any:
@@ -81,8 +84,8 @@ class Paddle(Backend):
         return tensor.inplace_version if compat.is_initialized(tensor) else None
 
     def write(self, target: Any, source: Any) -> None:
-        gpu = self.gpu_of(target)
-        moved = self.lift(source, gpu) if gpu else self.lower(source, str(self.gpu_of(source)))
+        gpu, source = self.gpu_of(target), source if source.dtype == target.dtype else source.astype(target.dtype)
+        moved = self.lift(source, gpu) if gpu else _moved(source, _CPU, default_place.real_place(self.gpu_of(source)))
         if not moved.stop_gradient and not target.is_leaf:
             paddle.assign(moved, target)
         else:

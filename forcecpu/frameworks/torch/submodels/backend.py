@@ -57,6 +57,17 @@ class Torch(Backend):
     def lift(self, tensor: Any, gpu: str) -> Any:
         return _Base.to(tensor, devices.parse(gpu))
 
+    def same_view(self, result: Any, inputs: Iterable[tuple[Any, ...]]) -> Any:
+        base = result._base
+        for _, on_gpu, on_cpu, _ in inputs if base is not None else ():
+            is_plain = (
+                result.dtype is base.dtype and not result.is_conj() and result.requires_grad == base.requires_grad
+            )
+            if base is on_cpu and is_plain and on_gpu.stride() == on_cpu.stride():
+                offset = on_gpu.storage_offset() + result.storage_offset()
+                return on_gpu.as_strided(result.shape, result.stride(), offset)
+        return None
+
     def version(self, tensor: Any) -> int | None:
         return None if tensor.is_inference() else tensor._version
 
