@@ -38,12 +38,6 @@ class Meter:
     def gpu(self, name: str) -> Gpu:
         return self.gpus.get(name) or self.gpus.setdefault(name, Gpu(name))
 
-    def add(self, gpu: Gpu, nbytes: int) -> None:
-        gpu.used += nbytes
-        self.used += nbytes
-        if nbytes > 0:
-            self.note(gpu)
-
     def note(self, gpu: Gpu, briefly: int = 0) -> None:
         """Takes a reading. `briefly` is what an operator held on top, and has freed again."""
         thread = self.thread

@@ -9,6 +9,8 @@ from __future__ import annotations
 import threading
 from typing import Any
 
+import torch
+
 from ...common import trees
 from ...common.memory.meter import Gpu, Meter
 from .. import compat
@@ -27,8 +29,9 @@ class Counting(compat.dispatch_mode()):  # type: ignore[misc]
     def __init__(self, meter: Meter) -> None:
         super().__init__()
         self.meter, self.routes, self.is_on = meter, Routes(meter), True
-        # By id, which spares an operator's hash, written in Python. A view needs nothing, and has None.
-        self._plans: dict[int, tuple[Any, Any]] = {}
+        # By id, which spares an operator's hash, written in Python. A view's route is None.
+        self._plans: dict[int, tuple[Any, Any, bool]] = {}
+        self._operators: list[Any] = []
         self._thread = threading.local()
 
     @classmethod
@@ -59,18 +62,18 @@ class Counting(compat.dispatch_mode()):  # type: ignore[misc]
             compat.push_dispatch_mode(mode)
 
     def count(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        call, route = self._plans.get(id(operator)) or self._plan(operator)
+        call, route, may_conjugate = self._plans.get(id(operator)) or self._plan(operator)
         where = thread.running
-        if route is not None:
+        if may_conjugate:
             # torch switches these off beneath a mode, and a kernel that uses `conj()`, as pinv does, would be wrong.
             _exclude(_CONJUGATE, False)
             _exclude(_NEGATIVE, False)
         with without_overrides():
+            result = call(*args, **kwargs) if kwargs else call(*args)
             # What runs on the host, or in our own code, counts only if it is given a placement afterwards.
             if route is None or where is False or not self.is_on:
-                return call(*args, **kwargs) if kwargs else call(*args)
-            gpu = self.meter.gpu(where.name) if where else _gpu_among(args)
-            result = call(*args, **kwargs) if kwargs else call(*args)
+                return result
+            gpu = (self.meter.gpus.get(where.name) or self.meter.gpu(where.name)) if where else _gpu_among(args)
             if route and gpu:
                 route(gpu, args, result, self.hold)
             elif type(result) is Tensor:
@@ -80,9 +83,13 @@ class Counting(compat.dispatch_mode()):  # type: ignore[misc]
                     self.hold(tensor, gpu)
         return result
 
-    def _plan(self, operator: Any) -> tuple[Any, Any]:
+    def _plan(self, operator: Any) -> tuple[Any, Any, bool]:
         is_view = getattr(operator, "is_view", False) and not dispatch.is_composite(operator)
-        plan = self._plans[id(operator)] = operator, None if is_view else self.routes.of(operator)
+        is_pointwise = torch.Tag.pointwise in getattr(operator, "tags", ())
+        is_simple = is_view or (is_pointwise and dispatch.has_kernel(operator, "CPU"))
+        self._operators.append(operator)
+        call = operator._op if type(operator) is compat.Overload else operator
+        plan = self._plans[id(operator)] = call, None if is_view else self.routes.of(operator), not is_simple
         return plan
 
     def hold(self, tensor: Any, gpu: Gpu | None, is_scores: bool = False) -> Any:

@@ -26,7 +26,9 @@ class Holding:
         self.nbytes += added
         if self.is_scores:
             self.gpu.scores += added
-        self.meter.add(self.gpu, added)
+        self.gpu.used += added
+        self.meter.used += added
+        self.meter.note(self.gpu)
 
     def __del__(self) -> None:
         self.gpu.used -= self.nbytes
@@ -42,9 +44,8 @@ class _Placed:
         self._meter = meter
 
     def __set__(self, storage: Any, block: Any) -> None:
-        attributes, meter = vars(storage), self._meter
-        attributes["_forcecpu_block"] = block
-        held = storage._forcecpu_held
+        storage.__dict__["_forcecpu_block"] = block
+        held, meter = storage._forcecpu_held, self._meter
         if block is None:
             storage._forcecpu_held = None
         elif not held or held.meter is not meter or held.gpu.name != block.gpu.name:
