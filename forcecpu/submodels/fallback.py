@@ -6,9 +6,8 @@ import gc
 import sys
 import threading
 import traceback
-from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Callable
 
 from ..accounting import callers, console, policy
 from ..introspection import frames

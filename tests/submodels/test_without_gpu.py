@@ -94,3 +94,27 @@ def test_with_no_gpu_the_mode_acts_as_redirect(run, framework, options, ones):
     assert outcome.stdout.startswith("[2.0, 2.0]\nredirect ")
     assert f"{framework} has no GPU here" in outcome.stderr and "never matched" not in outcome.stderr
     assert {record["action"] for record in outcome.of_kind("allocation")} == {"redirected"}
+
+
+@pytest.mark.framework
+def test_the_borders_fit_paddle_3_whose_gpu_build_the_fake_gpu_cannot_serve(run):
+    program = """
+        import copy, paddle, forcecpu.follow
+        from forcecpu import enable, frameworks
+        frameworks.backend("paddle").has_gpu = lambda: True
+        enable("fallback", only="__main__.Detector")
+
+        class Detector(paddle.nn.Linear): pass
+
+        detector, x = Detector(2, 2), paddle.ones([1, 2])
+        detector(x).sum().backward()
+        paddle.optimizer.Adam(parameters=detector.parameters()).step()
+        detector.set_state_dict(detector.state_dict())
+        whole = paddle.nn.Sequential(copy.deepcopy(detector))
+        whole.eval()
+        assert whole(x).tolist() == detector(x).tolist()
+    """
+    stderr = run.bare(program, venv="cpu").ok().stderr
+    assert [line for line in stderr.splitlines() if "forcecpu" in line] == [
+        "forcecpu: __main__.Detector runs on the CPU"
+    ]

@@ -360,4 +360,4 @@ def install(patches: Patches) -> None:
     original = vars(paddle.device).get("_self")
     for name, value in vars(paddle.device).items() if original is not None else ():
         if callable(value) and vars(original).get(name, value) is not value:
-            patches.set(original, name, value)
+            patches.set(original, name, value, stacks=True)

@@ -154,6 +154,8 @@ is_any_autocast_enabled = _find(
 # Inside vmap and torch.func.grad a tensor is a wrapper without a storage.
 is_transformed = _find("_C._functorch.is_functorch_wrapped_tensor", lambda tensor: False)
 untransformed = _find("_C._functorch.get_unwrapped")
+swap_frame_compiler = _find("_C._dynamo.eval_frame.set_eval_frame", lambda callback: None)
+backward_pass_id = _find("_C._current_graph_task_id", lambda: -1)
 is_compiling = _find("compiler.is_compiling", lambda: False)
 shape_as_tensor = _find("_shape_as_tensor")
 PACKING = (_find("_pack_padded_sequence"), _find("_pad_packed_sequence"))

@@ -16,11 +16,10 @@ from ....accounting import errors, policy
 from ....patching.patches import Patches
 from ....submodels import border
 from ....submodels.backend import Backend
+from ...common.stubs import Function
 from .. import compat
 from ..core import places
 from . import default_place, optimizers, predictors
-
-Function = Callable[..., Any]
 
 _CPU = places.CPUPlace()
 # Other operators follow their inputs, and take a host tensor as readily as the GPU's. Only a download is worth noting.

@@ -6,7 +6,6 @@ Paddle has one default for the process, so its getter answers by thread. Only th
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -15,12 +14,11 @@ import paddle
 from ....accounting import policy
 from ....patching.patches import Patches
 from ....submodels import border
+from ...common.stubs import Function
 from .. import compat
 from ..compat import framework
 from ..core import places
 from ..core.places import StandInPlace
-
-Function = Callable[..., Any]
 
 
 class _Thread(threading.local):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container
+from collections.abc import Container
 from typing import Any
 
 import paddle
@@ -10,8 +10,7 @@ import paddle
 from ....patching.patches import Patches
 from ....submodels import border
 from ....submodels.backend import Backend
-
-Function = Callable[..., Any]
+from ...common.stubs import Function
 
 
 def install(patches: Patches, backend: Backend, kept: Container[int]) -> None:

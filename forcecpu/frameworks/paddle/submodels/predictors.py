@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,11 +10,9 @@ from paddle import inference
 from ....accounting import errors, policy
 from ....patching.patches import Patches
 from ....submodels import border, fallback
-from ...common.stubs import first_argument
+from ...common.stubs import Function, first_argument
 from ..inference import config as configs
 from ..inference.predictors import OneDnnFallbackPredictor
-
-Function = Callable[..., Any]
 
 _NAME = "paddle.inference.create_predictor"
 

@@ -24,8 +24,6 @@ from . import mode
 _Base = compat.TensorBase
 _MODE = mode.Mode()
 _BEFORE_TORCHS_OWN = 7
-_backward_pass = getattr(compat.C, "_current_graph_task_id", lambda: -1)
-_set_compiler = getattr(getattr(getattr(compat.C, "_dynamo", None), "eval_frame", None), "set_eval_frame", id)
 
 
 class _Compilers(threading.local):
@@ -49,7 +47,7 @@ class Torch(Backend):
         if home is None or not compat.is_cpu(tensor):
             return None
         # A checkpoint is computing a part of the sub-model again.
-        return None if _backward_pass() != -1 else home.name
+        return None if compat.backward_pass_id() != -1 else home.name
 
     def lower(self, tensor: Any, gpu: str) -> Any:
         return mode.lower(tensor, devices.gpu_named(gpu))
@@ -105,10 +103,10 @@ class Torch(Backend):
             raise errors.unsupported("One sub-model", "That needs torch 1.13 or later: use --mode redirect.")
         compat.push_mode(_MODE)
         # A compiled parent would go on to compile the frames of the sub-model.
-        _compilers.paused.append(_set_compiler(None))
+        _compilers.paused.append(compat.swap_frame_compiler(None))
 
     def leave(self) -> None:
-        _set_compiler(_compilers.paused.pop())
+        compat.swap_frame_compiler(_compilers.paused.pop())
         if compat.function_mode_at(compat.function_mode_count() - 1) is _MODE:
             compat.pop_mode()
             return

@@ -5,7 +5,6 @@ That GPU is a tensor's home. It decides what moves up at the border, what a tran
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -13,6 +12,7 @@ import torch
 
 from ....submodels import border
 from ...common import trees
+from ...common.stubs import Function
 from .. import compat
 from ..core import autocast_flags, devices, placement, tracking
 from ..core.devices import CPU, VirtualGpu
@@ -20,8 +20,6 @@ from ..core.placement import Tensor, storage_of
 from ..core.state import state
 from ..core.triggers import first_autocast
 from ..tensors import defaults, factories, legacy
-
-Function = Callable[..., Any]
 
 _Base = compat.TensorBase
 _HALVES = (torch.float16, torch.bfloat16)
