@@ -115,6 +115,6 @@ def test_the_borders_fit_paddle_3_whose_gpu_build_the_fake_gpu_cannot_serve(run)
         assert whole(x).tolist() == detector(x).tolist()
     """
     stderr = run.bare(program, venv="cpu").ok().stderr
-    assert [line for line in stderr.splitlines() if "forcecpu" in line] == [
+    assert [line for line in stderr.splitlines() if line.startswith("forcecpu: ")] == [
         "forcecpu: __main__.Detector runs on the CPU"
     ]
