@@ -56,11 +56,12 @@ def install(patches: Patches) -> None:
 def _past_kernels(product: Kernel) -> Kernel:
     """A float32 product has no use for the kernels above, which would treble a small one's time."""
     float32, strided, mode_count = torch.float32, torch.strided, compat.dispatch_mode_count
+    is_recording = torch.is_grad_enabled
 
     def multiply(left: Any, right: Any, *dtype: Any) -> Any:
         is_plain = left.dtype is float32 and type(right) in PLAIN and right.layout is strided
         # No hook or mode may run meanwhile, because every factory builds on the CPU.
-        if dtype or not is_plain or left.requires_grad or right.requires_grad or mode_count():
+        if dtype or not is_plain or (is_recording() and (left.requires_grad or right.requires_grad)) or mode_count():
             return product(left, right, *dtype)
         try:
             _include(_CPU, True)
