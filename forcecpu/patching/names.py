@@ -39,8 +39,20 @@ def rename(value: Any, owner: Any, name: str) -> None:
         value.__name__, (value.__module__, value.__qualname__) = name, home
 
 
-def swap_globals(pairs: list[tuple[object, object]]) -> None:
-    """Replaces the first of each pair by the second, in the globals of every module but ours."""
+def swap_back(pairs: list[tuple[object, object]], swapped: list[tuple[dict[str, Any], str, object]]) -> None:
+    """Undoes `swap_globals`, also for names bound since. A stand-in for several goes back only where it was put."""
+    replacements = {id(old): new for old, new in pairs}
+    ids = [id(new) for _, new in pairs]
+    shared = {each for each in ids if ids.count(each) > 1} if len(set(ids)) < len(ids) else set()
+    for namespace, key, old in swapped:
+        if id(new := replacements[id(old)]) in shared and namespace.get(key) is new:
+            namespace[key] = old
+    # Another patcher may have taken its own wrapper out from beneath ours.
+    swap_globals([(new, getattr(new, "__wrapped__", old)) for old, new in pairs if id(new) not in shared], [])
+
+
+def swap_globals(pairs: list[tuple[object, object]], swapped: list[tuple[dict[str, Any], str, object]]) -> None:
+    """Replaces the first of each pair by the second, in the globals of every module but ours, and lists where."""
     swaps = {id(old): new for old, new in pairs}
     for name, module in sys.modules.copy().items():
         if not issubclass(type(module), _MODULE) or name.partition(".")[0] == "forcecpu":
@@ -51,4 +63,5 @@ def swap_globals(pairs: list[tuple[object, object]]) -> None:
         if not str(namespace.get("__file__") or "").endswith((".so", ".pyd")) and "__builtins__" in namespace:
             values = namespace.copy()
             if not swaps.keys().isdisjoint(map(id, values.values())):
+                swapped += [(namespace, key, value) for key, value in values.items() if id(value) in swaps]
                 namespace.update({key: swaps[id(value)] for key, value in values.items() if id(value) in swaps})

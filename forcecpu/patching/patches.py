@@ -175,9 +175,9 @@ class Patches:
         """Points every module's other names for the functions patched so far at their replacements."""
         to_rebind = self._transaction().to_rebind
         if pairs := list(to_rebind.values()):
-            # Another patcher may take its own wrapper out from beneath ours.
-            self.on_undo(lambda: names.swap_globals([(new, getattr(new, "__wrapped__", old)) for old, new in pairs]))
-            names.swap_globals(pairs)
+            swapped: list[Any] = []
+            self.on_undo(lambda: names.swap_back(pairs, swapped))
+            names.swap_globals(pairs, swapped)
             to_rebind.clear()
 
     def undo(self) -> None:

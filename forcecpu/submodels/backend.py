@@ -74,11 +74,11 @@ class Backend(ABC):
         """For a framework whose own functions would draw these back to the GPU."""
 
     @abstractmethod
-    def enter(self) -> None:
-        """From now on, this thread's requests for the GPU get the CPU."""
+    def enter(self) -> Any:
+        """From now on, this thread's requests for the GPU get the CPU. The result is for `leave`."""
 
     @abstractmethod
-    def leave(self) -> None: ...
+    def leave(self, token: Any) -> None: ...
 
     @abstractmethod
     def is_out_of_memory(self, error: BaseException) -> bool: ...

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import threading
 import weakref
 from collections.abc import Callable
+from threading import get_ident
 from typing import Any
 
 from ..accounting import errors, policy
@@ -25,44 +25,40 @@ on_built: list[Callable[[Any, str, str | None], object]] = []
 class Scope:
     """`with Scope(name):` gives this thread's requests for the GPU the CPU."""
 
+    thread: int | None = None
+    gpu: str | None = None
+    """The GPU that the work would have used, if it has shown that."""
+    has_uncounted_changes = False
+    """Whether the program has reached a tensor's memory by a way that its version does not count."""
+    built: weakref.WeakValueDictionary[int, Any] | None = None
+    _entered: tuple[tuple[Backend, Any], ...] = ()
+
     def __init__(self, name: str) -> None:
-        self.name = name
-        self.thread: int | None = None
-        self.gpu: str | None = None
-        """The GPU that the work would have used, if it has shown that."""
-        self.has_uncounted_changes = False
-        """Whether the program has reached a tensor's memory by a way that its version does not count."""
-        self.built: weakref.WeakValueDictionary[int, Any] | None = None
-        self._entered: tuple[Backend, ...] = ()
+        self.name, self._outer = name, current()
 
     def __enter__(self) -> Scope:
-        self._outer = current()
-        self._token = policy.sub_model.set(self)
-        self.thread = threading.get_ident()
         if self._outer is None:
             for backend in backends.all:
-                backend.enter()
-                self._entered += (backend,)
+                self._entered += ((backend, backend.enter()),)
+        self._token, self.thread = policy.sub_model.set(self), get_ident()
         return self
 
     def __exit__(self, *error: object) -> None:
         self.thread = None
-        for backend in self._entered:
-            backend.leave()
+        for backend, token in self._entered:
+            backend.leave(token)
         policy.sub_model.reset(self._token)
-        self._entered = ()
-        built, self.built = self.built, None
-        for model in reversed(list(built.values())) if built else ():
-            for keep in on_built:
-                keep(model, self.name, self.gpu)
+        if self.built:
+            for model in reversed(list(self.built.values())):
+                for keep in on_built:
+                    keep(model, self.name, self.gpu)
 
     def join(self, backend: Backend) -> None:
         """Takes in a framework that the sub-model itself has imported."""
         if self._outer is not None:
-            return self._outer.join(backend)
-        backend.enter()
-        self._entered += (backend,)
-        return None
+            self._outer.join(backend)
+        else:
+            self._entered += ((backend, backend.enter()),)
 
     def note_built(self, model: Any) -> None:
         if self.built is None:
@@ -73,43 +69,42 @@ class Scope:
 def current() -> Scope | None:
     """A task or a thread may inherit a scope that has ended, or is another thread's."""
     scope: Scope | None = policy.sub_model.get()
-    return scope if scope is not None and scope.thread == threading.get_ident() else None
+    return scope if scope is not None and scope.thread == get_ident() else None
 
 
 class Crossing(Scope):
     """The scope of one call. A container that holds a tensor on the GPU is copied, since other threads may read it."""
 
-    def __init__(self, name: str, gpu: str | None = None, is_repeat: bool = False) -> None:
-        super().__init__(name)
-        self.gpu, self._is_repeat = gpu, is_repeat
+    is_repeat = False
+
+    def __init__(self, name: str, gpu: str | None = None, outer: Scope | None = None) -> None:
+        self.name, self.gpu, self._outer = name, gpu, outer
         # By id: what each value has become on the other side. The value is kept so that its id is not reused.
         self._down: dict[int, tuple[Any, Any]] = {}
         self._up: dict[int, tuple[Any, Any]] = {}
         self._tensors: list[tuple[Backend, Any, Any, int | None]] = []
         self._containers: list[tuple[Any, Any, Items]] = []
-        self._lifts = True
+        self._pairs: list[tuple[Backend, Any, weakref.ref[Any]]] = []
 
-    def run(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        # Within `on_cpu()`, results stay where they are.
-        self._lifts = current() is None
+    def run(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         if twins.alive:
             twins.update()
-        args = tuple([self._lowered(value, 0) for value in args])
+        args = [self._lowered(value, 0) for value in args]
         if kwargs:
             kwargs = {name: self._lowered(value, 0) for name, value in kwargs.items()}
+        self.__enter__()
         try:
-            with self:
-                result = function(*args, **kwargs)
+            result = function(*args, **kwargs)
         finally:
+            self.__exit__()
             self._pass_on_changes()
         result = self._lifted(result, 0)
-        # Once we have let go, a copy is alive only if the sub-model has kept it.
-        del args, kwargs
-        inputs = [(backend, on_gpu, weakref.ref(on_cpu)) for backend, on_gpu, on_cpu, _ in self._tensors]
-        self._tensors = self._containers = self._down = self._up = None  # type: ignore[assignment]
-        for backend, on_gpu, reference in inputs:
+        # Once we have let go, a tensor on the CPU is alive only if the sub-model has kept it.
+        del args, kwargs, self._tensors, self._containers, self._down, self._up
+        for backend, on_gpu, reference in self._pairs:
             if (on_cpu := reference()) is not None:
                 twins.add(backend, on_gpu, on_cpu)
+        del self._pairs
         return result
 
     def _lowered(self, value: Any, depth: int) -> Any:
@@ -125,6 +120,7 @@ class Crossing(Scope):
             else:
                 passed, self.gpu = backend.lower(value, gpu), gpu
                 self._tensors.append((backend, value, passed, backend.version(passed)))
+                self._pairs.append((backend, value, weakref.ref(passed)))
         else:
             passed, items = self._converted(value, depth, self._down, self._lowered)
             if items is not None and not isinstance(value, tuple):
@@ -139,10 +135,11 @@ class Crossing(Scope):
             return self._up[id(value)][1]
         if isinstance(value, backends.tensors):
             backend, result = backends.of(value), value
-            if self._lifts and not _is_parameter(backend, value) and (gpu := backend.home_of(value, self.gpu)):
+            # Within `on_cpu()`, results stay where they are.
+            if self._outer is None and not _is_parameter(backend, value) and (gpu := backend.home_of(value, self.gpu)):
                 if (result := backend.same_view(value, self._tensors)) is None:
                     result = backend.lift(value, gpu)
-                    twins.add(backend, result, value)
+                    self._pairs.append((backend, result, weakref.ref(value)))
         else:
             result, _ = self._converted(value, depth, self._up, self._lifted)
         self._up[id(value)] = (value, result)
@@ -162,18 +159,12 @@ class Crossing(Scope):
         return copy, after
 
     def _pass_on_changes(self) -> None:
-        changed = [
-            (backend, on_gpu, on_cpu)
-            for backend, on_gpu, on_cpu, version in self._tensors
-            if backend.version(on_cpu) != version or (self.has_uncounted_changes and backend.differ(on_gpu, on_cpu))
-        ]
-        for backend, on_gpu, _ in changed if self._is_repeat else ():
-            if self.has_uncounted_changes or backend.version(on_gpu) is None:
-                raise RepeatIsUnsafe
-        for backend, on_gpu, on_cpu in changed:
-            backend.write(on_gpu, on_cpu)
-        if changed and len(self._tensors) > 1:
-            self._refuse_overlap({backend.memory_of(on_gpu) for backend, on_gpu, _ in changed})
+        changed = []
+        for backend, on_gpu, on_cpu, version in self._tensors:
+            if backend.version(on_cpu) != version or (self.has_uncounted_changes and backend.differ(on_gpu, on_cpu)):
+                changed.append((backend, on_gpu, on_cpu))
+        if changed:
+            self._write_back(changed)
         for value, passed, before in self._containers:
             after = containers.items_of(passed)
             if after is not None and not containers.are_same(before, after):
@@ -181,9 +172,16 @@ class Crossing(Scope):
         if twins.alive:
             twins.update()
 
-    def _refuse_overlap(self, changed: set[object]) -> None:
+    def _write_back(self, changed: list[tuple[Backend, Any, Any]]) -> None:
+        for backend, on_gpu, _ in changed if self.is_repeat else ():
+            if self.has_uncounted_changes or backend.version(on_gpu) is None:
+                raise RepeatIsUnsafe
+        for backend, on_gpu, on_cpu in changed:
+            backend.write(on_gpu, on_cpu)
+        memory = [backend.memory_of(on_gpu) for backend, on_gpu, _, _ in self._tensors]
+        shared = {each for backend, on_gpu, _ in changed if memory.count(each := backend.memory_of(on_gpu)) > 1}
         for backend, on_gpu, on_cpu, _ in self._tensors:
-            if backend.memory_of(on_gpu) in changed and backend.differ(on_gpu, on_cpu):
+            if backend.memory_of(on_gpu) in shared and backend.differ(on_gpu, on_cpu):
                 cause = "It changed an input in place that overlaps another, and the two were copied apart."
                 raise errors.unsupported(self.name, f"{cause} Pass a clone of one of them.")
 
@@ -196,7 +194,7 @@ def cross(name: str, gpu: str | None, function: Callable[..., Any], args: Any, k
     """Calls `function` on the CPU. `gpu` is where its model would be, if that is known."""
     scope = current()
     if type(scope) is not Crossing:
-        return Crossing(name, gpu).run(function, args, kwargs)
+        return Crossing(name, gpu, scope).run(function, args, kwargs)
     scope.gpu = scope.gpu or gpu
     return function(*args, **kwargs)
 

@@ -186,8 +186,10 @@ def _release(backend: Backend) -> None:
 
 
 def _repeat(model: Any, failure: Exception, function: Function, args: Any, kwargs: Any) -> Any:
+    crossing = border.Crossing(name_of(type(model)))
+    crossing.is_repeat = True
     try:
-        return border.Crossing(name_of(type(model)), is_repeat=True).run(function, args, kwargs)
+        return crossing.run(function, args, kwargs)
     except border.RepeatIsUnsafe:
         _advise(model, "it may already have changed an input")
     raise failure

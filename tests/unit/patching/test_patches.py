@@ -136,3 +136,23 @@ def test_a_patched_method_is_copied_and_pickled_like_any_other(patches):
     for duplicate in (copy.deepcopy, lambda value: pickle.loads(pickle.dumps(value))):
         twin, method, function = duplicate((model, model.to, Model.to))
         assert twin is not model and method("cuda") == function(twin, "cuda") == (twin, "cpu")
+
+
+def test_one_stand_in_for_two_classes_gives_each_its_names_back(patches, monkeypatch):
+    owner, user = types.ModuleType("owner"), types.ModuleType("user")
+    for each in (owner, user):
+        monkeypatch.setitem(sys.modules, each.__name__, each)
+    exec("class A: pass\nclass B: pass", vars(owner))
+    exec("from owner import A, B", vars(user))
+    before, stand_in = (owner.A, owner.B), type("StandIn", (), {})
+    patches.step("both", lambda: [patches.set(owner, name, stand_in, rebind=True) for name in "AB"])
+    assert user.A is user.B is stand_in
+    patches.undo()
+    assert (owner.A, owner.B) == (user.A, user.B) == before
+
+
+def test_a_method_finds_its_instance_whichever_subclass_looked_it_up_first(patches):
+    base = type("Base", (), {"method": lambda self: None})
+    first, second = type("First", (base,), {}), type("Second", (base,), {})()
+    patches.wrap(base, "method", lambda wrapped, instance, args, kwargs: instance)
+    assert first.method is base.method and base.method(second) is second

@@ -38,7 +38,7 @@ def enter() -> None:
         _tell_tracer(_CPU)
 
 
-def leave() -> None:
+def leave(token: None) -> None:
     with _lock:
         _inside.pop()
         if not _inside:

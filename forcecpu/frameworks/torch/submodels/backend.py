@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import hashlib
-import threading
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
@@ -24,14 +23,7 @@ from . import mode
 _Base = compat.TensorBase
 _MODE = mode.Mode()
 _BEFORE_TORCHS_OWN = 7
-
-
-class _Compilers(threading.local):
-    def __init__(self) -> None:
-        self.paused: list[object] = []
-
-
-_compilers = _Compilers()
+_gpu_named = lru_cache(maxsize=None)(devices.gpu_named)
 
 
 class Torch(Backend):
@@ -50,10 +42,11 @@ class Torch(Backend):
         return None if compat.backward_pass_id() != -1 else home.name
 
     def lower(self, tensor: Any, gpu: str) -> Any:
-        return mode.lower(tensor, devices.gpu_named(gpu))
+        return mode.lower(tensor, _gpu_named(gpu))
 
     def lift(self, tensor: Any, gpu: str) -> Any:
-        return _Base.to(tensor, devices.parse(gpu))
+        # `to` takes twice as long.
+        return _Base.cuda(tensor, devices.parse(gpu)) if gpu[:4] == "cuda" else _Base.to(tensor, gpu)
 
     def same_view(self, result: Any, inputs: Iterable[tuple[Any, ...]]) -> Any:
         base = result._base
@@ -98,20 +91,19 @@ class Torch(Backend):
         for weight in weights:
             mode.set_home(weight, devices.gpu_named(gpu))
 
-    def enter(self) -> None:
+    def enter(self) -> Any:
         if not compat.HAS_MODES:
             raise errors.unsupported("One sub-model", "That needs torch 1.13 or later: use --mode redirect.")
         compat.push_mode(_MODE)
         # A compiled parent would go on to compile the frames of the sub-model.
-        _compilers.paused.append(compat.swap_frame_compiler(None))
+        return compat.swap_frame_compiler(None)
 
-    def leave(self) -> None:
-        compat.swap_frame_compiler(_compilers.paused.pop())
-        if compat.function_mode_at(compat.function_mode_count() - 1) is _MODE:
-            compat.pop_mode()
+    def leave(self, token: Any) -> None:
+        compat.swap_frame_compiler(token)
+        if (top := compat.pop_mode()) is _MODE:
             return
         # The sub-model has set a default device, which is a mode too.
-        above = list(iter(compat.pop_mode, _MODE))
+        above = [top, *iter(compat.pop_mode, _MODE)]
         for other in reversed(above):
             compat.push_mode(other)
 

@@ -45,10 +45,10 @@ def set_home(tensor: Any, home: VirtualGpu | None) -> Any:
 
 def lower(tensor: Any, home: VirtualGpu) -> Any:
     if not compat.is_inferring():
-        return set_home(_Base.to(tensor, CPU), home)
+        return set_home(_Base.cpu(tensor), home)
     # A tensor that is made in inference mode has no version.
     with compat.inference_mode(False), torch.no_grad():
-        return set_home(_Base.to(tensor, CPU), home)
+        return set_home(_Base.cpu(tensor), home)
 
 
 class Mode(compat.FunctionMode):
