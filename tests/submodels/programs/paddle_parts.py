@@ -246,6 +246,7 @@ def check_only_a_predictor():
         predictor = Call()(predictor_for(nn.Linear(4, 2, HALF), [1, 4], folder))
         assert predict(predictor, np.ones((1, 4), "float32")).tolist() == [[2, 2]]
     assert paddle.device.cuda.max_memory_allocated() == 0
+    close(predictor.clone().run([paddle.ones([1, 4]).cuda()])[0], [[2, 2]])
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+import wrapt
 from paddle import inference
 
 from ....accounting import errors, policy
@@ -15,6 +16,16 @@ from ..inference import config as configs
 from ..inference.predictors import OneDnnFallbackPredictor
 
 _NAME = "paddle.inference.create_predictor"
+
+
+class _CpuPredictor(wrapt.ObjectProxy):  # type: ignore[type-arg]
+    """Its border serves the form of `run` that takes and gives tensors."""
+
+    def clone(self, stream: Any = None) -> _CpuPredictor:
+        return _CpuPredictor(self.__wrapped__.clone())
+
+    def run(self, *args: Any, **kwargs: Any) -> Any:
+        return border.cross(_NAME, None, self.__wrapped__.run, args, kwargs)
 
 
 class _GpuPredictor(OneDnnFallbackPredictor):
@@ -31,8 +42,7 @@ class _GpuPredictor(OneDnnFallbackPredictor):
             if self._self_without_onednn is None or not errors.says_gpu_is_full(error):
                 raise
         fallback.announce(_NAME, "paddle", "running")
-        second = self._self_without_onednn()
-        return border.cross(_NAME, None, lambda *a, **k: self._run_without_onednn(second, a, k), args, kwargs)
+        return self._run_without_onednn(self._self_without_onednn(), args, kwargs)
 
 
 def install(patches: Patches, falls_back: bool) -> None:
@@ -62,7 +72,7 @@ def _create(falls_back: bool, wrapped: Function, _: None, args: Any, kwargs: Any
 def _on_cpu(create: Function, config: Any) -> Any:
     configs.report_weights(_NAME, config)
     with policy.already_counted():
-        return configs.with_fallback(create, config).on_gpu(None)
+        return _CpuPredictor(configs.with_fallback(create, config).on_gpu(None))
 
 
 def _create_pool(wrapped: Function, _: Any, args: Any, kwargs: Any) -> None:
