@@ -115,9 +115,16 @@ class _Backends(State):
     def __init__(self) -> None:
         self.all: tuple[Backend, ...] = ()
         self.tensors: tuple[type, ...] = ()
+        self.of_plain: dict[type, Backend] = {}
 
     def add(self, backend: Backend) -> None:
         self.all, self.tensors = (*self.all, backend), (*self.tensors, backend.Tensor)
+        self.of_plain[backend.Tensor] = backend
+
+    def of_movable(self, value: Any) -> Backend | None:
+        """The backend of a tensor that may cross. A parameter's identity matters to its optimiser and its layers."""
+        backend: Backend = self.of(value)
+        return None if isinstance(value, backend.Parameter) else backend
 
     def of(self, value: Any) -> Any:
         """The backend of a tensor or a model, or None."""

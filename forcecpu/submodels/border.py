@@ -108,16 +108,13 @@ class Crossing(Scope):
         return result
 
     def _lowered(self, value: Any, depth: int) -> Any:
-        if type(value) in SCALARS:
+        kind, key, passed = type(value), id(value), value
+        if kind in SCALARS:
             return value
-        if id(value) in self._down:
-            return self._down[id(value)][1]
-        if isinstance(value, backends.tensors):
-            backend = backends.of(value)
-            # A parameter's identity matters to its optimiser and to the layers that share it.
-            if _is_parameter(backend, value) or not (gpu := backend.gpu_of(value)):
-                passed = value
-            else:
+        if key in self._down:
+            return self._down[key][1]
+        if (backend := backends.of_plain.get(kind)) or isinstance(value, backends.tensors):
+            if (backend := backend or backends.of_movable(value)) and (gpu := backend.gpu_of(value)):
                 passed, self.gpu = backend.lower(value, gpu), gpu
                 self._tensors.append((backend, value, passed, backend.version(passed)))
                 self._pairs.append((backend, value, weakref.ref(passed)))
@@ -125,24 +122,25 @@ class Crossing(Scope):
             passed, items = self._converted(value, depth, self._down, self._lowered)
             if items is not None and not isinstance(value, tuple):
                 self._containers.append((value, passed, items))
-        self._down[id(value)], self._up[id(passed)] = (value, passed), (passed, value)
+        self._down[key], self._up[id(passed)] = (value, passed), (passed, value)
         return passed
 
     def _lifted(self, value: Any, depth: int) -> Any:
-        if type(value) in SCALARS:
+        kind, key, result = type(value), id(value), value
+        if kind in SCALARS:
             return value
-        if id(value) in self._up:
-            return self._up[id(value)][1]
-        if isinstance(value, backends.tensors):
-            backend, result = backends.of(value), value
+        if key in self._up:
+            return self._up[key][1]
+        if (backend := backends.of_plain.get(kind)) or isinstance(value, backends.tensors):
             # Within `on_cpu()`, results stay where they are.
-            if self._outer is None and not _is_parameter(backend, value) and (gpu := backend.home_of(value, self.gpu)):
+            backend = None if self._outer else backend or backends.of_movable(value)
+            if backend and (gpu := backend.home_of(value, self.gpu)):
                 if (result := backend.same_view(value, self._tensors)) is None:
                     result = backend.lift(value, gpu)
                     self._pairs.append((backend, result, weakref.ref(value)))
         else:
             result, _ = self._converted(value, depth, self._up, self._lifted)
-        self._up[id(value)] = (value, result)
+        self._up[key] = (value, result)
         return result
 
     def _converted(
@@ -184,10 +182,6 @@ class Crossing(Scope):
             if backend.memory_of(on_gpu) in shared and backend.differ(on_gpu, on_cpu):
                 cause = "It changed an input in place that overlaps another, and the two were copied apart."
                 raise errors.unsupported(self.name, f"{cause} Pass a clone of one of them.")
-
-
-def _is_parameter(backend: Backend, tensor: Any) -> bool:
-    return type(tensor) is not backend.Tensor and isinstance(tensor, backend.Parameter)
 
 
 def cross(name: str, gpu: str | None, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:

@@ -25,7 +25,11 @@ _CPU = places.CPUPlace()
 # Other operators follow their inputs, and take a host tensor as readily as the GPU's. Only a download is worth noting.
 _downloaded: WeakValueDictionary[int, Any] = WeakValueDictionary()
 kept_weights: WeakValueDictionary[int, Any] = WeakValueDictionary()
+# Paddle's own, since the patches of these would only add their time.
 _copy_to = unwrap(paddle.Tensor._copy_to)
+_is_gpu, _is_cpu, _gpu_index = (
+    unwrap(getattr(compat.core.Place, name)) for name in ("is_gpu_place", "is_cpu_place", "gpu_device_id")
+)
 
 
 def _copy(tensor: Any, place: Any) -> Any:
@@ -48,7 +52,7 @@ class _Move(paddle.autograd.PyLayer):
 def _moved(tensor: Any, place: Any, origin: Any) -> Any:
     if not tensor.stop_gradient and compat.is_grad_enabled():
         return _Move.apply(tensor, place, origin)
-    result = _copy(tensor, place)
+    result = _copy_to(tensor, place, True)
     result.stop_gradient, result.persistable = tensor.stop_gradient, tensor.persistable
     return result
 
@@ -59,14 +63,18 @@ class Paddle(Backend):
 
     def gpu_of(self, tensor: Any) -> str | None:
         place = tensor.place
-        if place.is_gpu_place():
-            return f"gpu:{place.gpu_device_id()}" if compat.is_initialized(tensor) else None
-        name = None if place.is_cpu_place() else places.real_name_of(place)
+        if _is_gpu(place):
+            return f"gpu:{_gpu_index(place)}" if compat.is_initialized(tensor) else None
+        name = None if _is_cpu(place) else places.real_name_of(place)
         # A loader gives pinned batches, and an operator that meets one runs on the GPU.
         return places.full_name(name.partition("_pinned")[0]) if name else None
 
     def home_of(self, tensor: Any, visited: str | None) -> str | None:
-        if not tensor.place.is_cpu_place() or id(tensor) in _downloaded or not compat.is_initialized(tensor):
+        if (
+            not _is_cpu(tensor.place)
+            or (_downloaded and id(tensor) in _downloaded)
+            or not compat.is_initialized(tensor)
+        ):
             return None
         return visited or places.real_name_of(compat.stored_default_place())
 

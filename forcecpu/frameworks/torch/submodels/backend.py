@@ -60,7 +60,11 @@ class Torch(Backend):
         return None
 
     def version(self, tensor: Any) -> int | None:
-        return None if tensor.is_inference() else tensor._version
+        try:
+            return tensor._version
+        except RuntimeError:
+            # It was made in inference mode.
+            return None
 
     def write(self, target: Any, source: Any) -> None:
         # A change to a leaf can only have been made without gradients.
