@@ -54,7 +54,8 @@ def test_a_missing_cupy_ends_with_our_error_unless_the_program_does_without(run)
     assert f"UnsupportedOnCpuError: import cupy at {run.folder / 'program.py'}:3 cannot run" in outcome.stderr
     assert "Use NumPy" in outcome.stderr and hint(outcome) == ""
     probing = "try:\n    import cupy\nexcept ImportError as error:\n    print(repr(error))"
-    assert run(probing).ok().stdout == "ModuleNotFoundError(\"No module named 'cupy'\")\n"
+    caught = run(probing).ok().stdout
+    assert caught.startswith("ModuleNotFoundError(") and caught == run.bare(probing).ok().stdout
 
 
 @pytest.mark.parametrize("mode", ["follow", "audit"])
