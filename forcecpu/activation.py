@@ -48,22 +48,24 @@ class Activation:
 
     def install(self, log: LogFile | None) -> None:
         """The GPU is hidden first, since patching a framework may ask it questions."""
-        in_force.change(self.settings, log)
+        # A framework that is already loaded and has no GPU changes the mode, and installs that, before this returns.
+        settings = self.settings
+        in_force.change(settings, log)
         process = self.groups["process"]
-        self._export = environment.install(process, self.settings)
+        self._export = environment.install(process, settings)
         process.around(os, "_exit", _finishing_first)
         self._watch_status()
-        if self.settings.mode in SHARING:
+        if settings.mode in SHARING:
             with isolation.View():
                 from .frameworks import sharing
-            sharing.watch(self.groups, self.settings.mode == "fallback", self._is_supported, _stop_sharing)
-        elif self.settings.mode != "follow":
+            sharing.watch(self.groups, settings.mode == "fallback", self._is_supported, _stop_sharing)
+        elif settings.mode != "follow":
             for name in frameworks.NAMES:
-                frameworks.watch(name, self.groups[name], self.settings.enforcing, self._is_supported)
-        if self.settings.mode != "follow" and not self.has_kernels:
+                frameworks.watch(name, self.groups[name], settings.enforcing, self._is_supported)
+        if settings.mode != "follow" and not self.has_kernels:
             self.has_kernels = True
             kernels.install(self.groups["kernels"])
-        if self.settings.enforcing:
+        if settings.enforcing:
             gpu_tools.install(self.groups["tools"])
 
     def has_patches_for(self, settings: Settings) -> bool:

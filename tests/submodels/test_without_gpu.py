@@ -97,6 +97,29 @@ def test_with_no_gpu_the_mode_acts_as_redirect(run, framework, options, ones):
 
 
 @pytest.mark.framework
+@pytest.mark.parametrize(("framework", "ones"), [("torch", "torch.ones(2)"), ("paddle", "paddle.ones([2])")])
+def test_the_same_holds_when_the_framework_came_first_and_after_any_other_mode(run, framework, ones):
+    program = f"""
+        import os, {framework}
+        system = os.system
+        import forcecpu.selective
+
+        def check():
+            assert os.environ["FORCECPU"] == "redirect" and ({ones}.cuda() + 1).tolist() == [2.0, 2.0]
+            forcecpu.disable()
+            assert os.system is system
+
+        check()
+        for mode in ("selective", "fallback"):
+            for earlier in ("off", "redirect", "audit", "follow", "selective", "fallback"):
+                forcecpu.enable(earlier)
+                forcecpu.enable(mode)
+                check()
+    """
+    assert "could not patch" not in run.bare(program, venv="cpu").ok().stderr
+
+
+@pytest.mark.framework
 def test_the_borders_fit_paddle_3_whose_gpu_build_the_fake_gpu_cannot_serve(run):
     program = """
         import copy, paddle, forcecpu.follow
